@@ -1,0 +1,1 @@
+"""Signal processing on NumPy arrays. Nothing here waits or knows a wire format."""

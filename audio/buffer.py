@@ -1,0 +1,37 @@
+"""Buffers that hide how a stream happened to be cut into pieces."""
+
+import numpy as np
+
+from .frame import Samples
+
+
+class PcmBuffer:
+    """Turns little-endian PCM into samples, also when a piece ends inside a sample."""
+
+    def __init__(self) -> None:
+        self._odd_byte = b""
+
+    def push(self, pcm: bytes) -> Samples:
+        if self._odd_byte or len(pcm) % 2:
+            pcm = self._odd_byte + pcm
+            whole = len(pcm) - len(pcm) % 2
+            pcm, self._odd_byte = pcm[:whole], pcm[whole:]
+        return np.frombuffer(pcm, np.int16)
+
+
+class WindowBuffer:
+    """Regroups samples into windows of one size."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._rest: Samples = np.empty(0, np.int16)
+
+    def __len__(self) -> int:
+        """The number of samples that wait for their window to fill."""
+        return len(self._rest)
+
+    def push(self, samples: Samples) -> list[Samples]:
+        joined = np.concatenate([self._rest, samples])
+        whole = len(joined) - len(joined) % self._size
+        self._rest = joined[whole:]
+        return list(joined[:whole].reshape(-1, self._size))

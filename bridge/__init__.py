@@ -1,0 +1,1 @@
+"""Everything that waits: calls, runs, storage, agents, the web server and the commands."""

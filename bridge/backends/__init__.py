@@ -1,0 +1,1 @@
+"""Backends build agents. The core knows none of them."""

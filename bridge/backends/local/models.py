@@ -1,0 +1,55 @@
+"""The local models of one server, each loaded once however many apps use it."""
+
+from functools import cached_property
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from . import silero
+from .files import ModelFiles
+from .llama import Llama
+from .loading import Loaded
+from .moonshine import Moonshine
+from .piper import Piper
+
+INSTALL_HINT = "In callspan's folder, run: pip install '.[local]'"
+
+
+def is_installed() -> bool:
+    return all(find_spec(name) for name in ("onnxruntime", "piper", "xllamacpp"))
+
+
+class LocalModels:
+    def __init__(self, folder: Path | None) -> None:
+        self._files = ModelFiles(folder)
+        self._voices: dict[str, Piper] = {}
+        self._language_models: dict[str | None, Llama] = {}
+        self.in_use: list[Loaded[Any]] = []
+
+    def start(self) -> None:
+        """Load, in the background, whatever has been asked for."""
+        for model in self.in_use:
+            model.start()
+
+    @cached_property
+    def detector(self) -> Loaded[Any]:
+        self.in_use.append(model := Loaded("speech detector", silero.load))
+        return model
+
+    @cached_property
+    def recognizer(self) -> Moonshine:
+        recognizer = Moonshine(self._files)
+        self.in_use.append(recognizer.model)
+        return recognizer
+
+    def voice(self, name: str) -> Piper:
+        if name not in self._voices:
+            self._voices[name] = Piper(name, self._files)
+            self.in_use.append(self._voices[name].model)
+        return self._voices[name]
+
+    def language_model(self, name: str | None) -> Llama:
+        if name not in self._language_models:
+            self._language_models[name] = Llama(name, self._files)
+            self.in_use.append(self._language_models[name].model)
+        return self._language_models[name]

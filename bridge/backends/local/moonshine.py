@@ -1,0 +1,67 @@
+"""English speech recognition with Moonshine."""
+
+import threading
+from functools import partial
+
+import numpy as np
+
+from callspan.audio.frame import Frame
+
+from .files import ModelFiles, Repository
+from .loading import Loaded, onnx_session
+
+_REPOSITORY = Repository(
+    "onnx-community/moonshine-base-ONNX", "b1e9b6aae3c3c7298f10c3798393fdf38e8fbbad"
+)
+_START, _END = 1, 2
+_EMPTY_CACHE = np.zeros((1, 8, 0, 52), np.float32)
+# Nobody speaks faster, so a longer result is the model repeating itself.
+_TOKENS_PER_SECOND = 6.5
+_SHORTEST_SECONDS = 0.1
+
+
+class _Model:
+    def __init__(self, files: ModelFiles) -> None:
+        from tokenizers import Tokenizer
+
+        get = partial(files.get, _REPOSITORY)
+        self._encoder = onnx_session(get("onnx/encoder_model_quantized.onnx"))
+        self._decoder = onnx_session(get("onnx/decoder_model_merged_quantized.onnx"))
+        self._tokenizer = Tokenizer.from_file(str(get("tokenizer.json")))
+        self._cache_names = [i.name for i in self._decoder.get_inputs() if "past_key" in i.name]
+        self.transcribe(Frame.silence(1, 16_000), threading.Event())
+
+    def transcribe(self, speech: Frame, unwanted: threading.Event) -> str:
+        [encoded] = self._encoder.run(None, {"input_values": speech.floats[None]})
+        cache = dict.fromkeys(self._cache_names, _EMPTY_CACHE)
+        tokens = [_START]
+        while len(tokens) < 4 + speech.seconds * _TOKENS_PER_SECOND and not unwanted.is_set():
+            first = len(tokens) == 1
+            step = {
+                "input_ids": np.array([tokens[-1:]]),
+                "encoder_hidden_states": encoded,
+                "use_cache_branch": np.array([not first]),
+            }
+            logits, *presents = self._decoder.run(None, step | cache)
+            tokens.append(int(logits[0, -1].argmax()))
+            if tokens[-1] == _END:
+                break
+            # The attention over the audio is computed on the first step only.
+            updated = zip(self._cache_names, presents, strict=True)
+            cache |= {name: value for name, value in updated if first or ".decoder." in name}
+        text: str = self._tokenizer.decode(tokens)
+        return text
+
+
+class Moonshine:
+    def __init__(self, files: ModelFiles) -> None:
+        self.model = Loaded("recognition model", lambda: _Model(files))
+
+    async def transcribe(self, speech: Frame) -> str:
+        if speech.seconds < _SHORTEST_SECONDS:
+            return ""
+        unwanted = threading.Event()
+        try:
+            return await self.model.run(lambda model: model.transcribe(speech, unwanted))
+        finally:
+            unwanted.set()

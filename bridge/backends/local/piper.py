@@ -1,0 +1,59 @@
+"""Speech synthesis with Piper, which is under the GPL."""
+
+import json
+import re
+from collections.abc import AsyncGenerator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from callspan.audio.frame import Frame
+from callspan.protocols.errors import SetupError
+
+from .files import ModelFiles, Repository
+from .loading import Loaded, onnx_session
+
+if TYPE_CHECKING:
+    from piper import PiperVoice
+
+_REPOSITORY = Repository("rhasspy/piper-voices", "787e2bde51f316fdd6727dbe37b765f37c766413")
+_NAME = re.compile(r"(([a-z]+)_[A-Z]+)-(\w+)-(\w+)")
+# Piper scales each sentence to its peak, and resampling needs room above that.
+_VOLUME = 0.8
+
+
+class Piper:
+    """`name` is a voice of the hub's collection, or the path of an `.onnx` file."""
+
+    def __init__(self, name: str, files: ModelFiles) -> None:
+        if not name.endswith(".onnx") and not _NAME.fullmatch(name):
+            raise SetupError(
+                f"Wrong setting voice: {name!r} is neither an .onnx file nor a Piper voice such "
+                "as en_US-ljspeech-medium."
+            )
+        self.model = Loaded("voice", lambda: _load(name, files))
+
+    async def speak(self, text: str) -> AsyncGenerator[Frame]:
+        for frame in await self.model.run(lambda voice: _synthesize(voice, text)):
+            yield frame
+
+
+def _load(name: str, files: ModelFiles) -> "PiperVoice":
+    from piper import PiperConfig, PiperVoice
+
+    if match := _NAME.fullmatch(name):
+        locale, language, speaker, quality = match.groups()
+        stem = f"{language}/{locale}/{speaker}/{quality}/{name}.onnx"
+        model, config = (files.get(_REPOSITORY, stem + end) for end in ("", ".json"))
+    else:
+        model, config = (Path(name + end).expanduser() for end in ("", ".json"))
+        if not (model.is_file() and config.is_file()):
+            raise SetupError(f"Put the voice at {model}, with {config.name} beside it.")
+    voice = PiperVoice(onnx_session(model), PiperConfig.from_dict(json.loads(config.read_bytes())))
+    _synthesize(voice, "Ready.")
+    return voice
+
+
+def _synthesize(voice: "PiperVoice", text: str) -> list[Frame]:
+    # Piper takes [[...]] for raw phonemes.
+    chunks = voice.synthesize(text.replace("[", "(").replace("]", ")"))
+    return [Frame.from_floats(c.audio_float_array * _VOLUME, c.sample_rate) for c in chunks]

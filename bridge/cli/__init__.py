@@ -1,0 +1,1 @@
+"""The `callspan` command, with a file for each subcommand."""

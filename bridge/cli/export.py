@@ -1,0 +1,82 @@
+"""`callspan export`"""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from pathlib import Path
+
+import click
+
+from callspan.protocols.captions import FORMATS
+from callspan.protocols.errors import SetupError
+from callspan.protocols.records import CallRecord
+
+from ..client import Client
+from .common import run, server_options
+
+
+@click.command("export")
+@server_options
+@click.option("--app", help="[default: every app]")
+@click.option("--session", help="[default: every session of the user]")
+@click.option("--call", default="latest", show_default=True, help="The call's id.")
+@click.option("--out", type=Path, default=".", show_default=True, help="The folder to write to.")
+@click.option(
+    "--format",
+    "formats",
+    type=click.Choice(list(FORMATS)),
+    multiple=True,
+    default=["json", "vtt"],
+    show_default=True,
+    help="The transcript's format. Repeatable.",
+)
+def command(
+    url: str,
+    user: str,
+    app: str | None,
+    session: str | None,
+    call: str,
+    out: Path,
+    formats: tuple[str, ...],
+) -> None:
+    """Save a call's recording and transcript from the server at URL."""
+
+    async def export() -> None:
+        async with Client(url, user=user) as client:
+            found = await _find(client, app, session, call)
+            names = [f"transcript.{suffix}" for suffix in formats]
+            if problem := found.recording_error:
+                click.echo(f"The recording is incomplete. {problem}", err=True)
+            for name in names + ["recording.wav"] * found.recording:
+                chunks = client.download(found.app_name, found.session_id, found.id, name)
+                await _save(chunks, out / f"call-{found.id[:8]}{Path(name).suffix}")
+
+    run(export())
+
+
+async def _find(client: Client, app: str | None, session: str | None, call: str) -> CallRecord:
+    calls = [
+        record
+        for name in ([app] if app else await client.apps())
+        for row in await client.sessions(name)
+        if session in (None, row["id"])
+        for record in await client.calls(name, row["id"])
+        if call in ("latest", record.id)
+    ]
+    if not calls:
+        raise SetupError("There is no such call. Check --app, --user, --session and --call.")
+    return max(calls, key=lambda record: record.start_time)
+
+
+async def _save(chunks: AsyncGenerator[bytes], path: Path) -> None:
+    """Write under another name first, so that a broken download replaces nothing."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    unfinished = path.with_name(path.name + ".part")
+    try:
+        async with aclosing(chunks):
+            with unfinished.open("wb") as file:
+                async for chunk in chunks:
+                    file.write(chunk)
+        unfinished.replace(path)
+    finally:
+        unfinished.unlink(missing_ok=True)
+    click.echo(path)

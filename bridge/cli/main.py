@@ -1,0 +1,24 @@
+"""The entry point. A subcommand is imported only when it is used."""
+
+import importlib
+
+import click
+
+_COMMANDS = ("serve", "talk", "watch", "export")
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f".{cmd_name}", __package__).command
+        return command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="callspan")
+def main() -> None:
+    """Put any agent on a live call."""

@@ -1,0 +1,107 @@
+"""`callspan watch`"""
+
+import asyncio
+from contextlib import aclosing
+from dataclasses import dataclass
+
+import click
+
+from callspan.protocols.records import CallNews
+
+from ..client import Client, ClientError
+from .common import run, server_options
+from .screen import Screen
+
+_RETRIES = 5
+
+
+@click.command("watch")
+@server_options
+@click.option("--app", help="The app whose calls to follow.  [default: every app]")
+@click.option("--session", help="Follow only this session of the app, from its first event.")
+def command(url: str, user: str, app: str | None, session: str | None) -> None:
+    """Show live transcripts from the server at URL, until Ctrl-C."""
+    if session and not app:
+        raise click.UsageError("--session needs --app.")
+    run(_watch(url, user, app, session))
+
+
+async def _watch(url: str, user: str, app: str | None, session: str | None) -> None:
+    async with Client(url, user=user) as client:
+        apps = await client.apps()
+        with Screen() as screen:
+            if app and session:
+                await _Follower(client, screen, app, user, session).run()
+                return
+            screen.note(f"Watching {app or ', '.join(apps)} for calls")
+            async with asyncio.TaskGroup() as tasks:
+                for name in [app] if app else apps:
+                    tasks.create_task(_watch_app(client, screen, name, tasks))
+
+
+@dataclass
+class _Follower:
+    """Shows one session's events, and picks up where it was if the stream breaks."""
+
+    client: Client
+    screen: Screen
+    app: str
+    user: str
+    session: str
+    label: str = ""
+    seen: int = 0
+    until: int | None = None
+
+    async def run(self) -> None:
+        failures = 0
+        while not self.finished:
+            events = self.client.follow(self.app, self.session, after=self.seen, user=self.user)
+            try:
+                async with aclosing(events):
+                    async for number, event in events:
+                        failures, self.seen = 0, number or self.seen
+                        self.screen.show(event, self.label)
+                        if self.finished:
+                            return
+            except ClientError as error:
+                failures += 1
+                if error.status or failures > _RETRIES:
+                    raise
+            await asyncio.sleep(0.5)
+
+    @property
+    def finished(self) -> bool:
+        return self.until is not None and self.seen >= self.until
+
+
+async def _watch_app(client: Client, screen: Screen, app: str, tasks: asyncio.TaskGroup) -> None:
+    following: dict[str, tuple[_Follower, asyncio.Task[None]]] = {}
+    async for news in client.follow_app(app):
+        call = news.call
+        label = f"[{call.session_id[:8]}] "
+        if news.type == "call_started":
+            screen.note(f"{label}{call.user_id} is calling {app} in session {call.session_id}")
+            follower = _Follower(
+                client, screen, app, call.user_id, call.session_id, label, news.last_event_id
+            )
+            following[call.id] = follower, tasks.create_task(_unless_deleted(follower))
+        elif call.id in following:
+            await _finish(*following.pop(call.id), news)
+            screen.note(f"{label}The call ended with {call.close_code} {call.close_reason}".strip())
+    raise ClientError("The server has stopped. Start it again, then watch again.")
+
+
+async def _unless_deleted(follower: _Follower) -> None:
+    try:
+        await follower.run()
+    except ClientError as error:
+        if error.status != 404:
+            raise
+
+
+async def _finish(follower: _Follower, task: asyncio.Task[None], ended: CallNews) -> None:
+    """Let a follower show the call's last events, which may arrive after the news of its end."""
+    follower.until = ended.last_event_id
+    if follower.finished:
+        task.cancel()
+    await asyncio.wait([task])

@@ -1,0 +1,175 @@
+"""Settings. A flag beats a `CALLSPAN_*` variable, which beats `callspan.toml`."""
+
+import difflib
+import os
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import platformdirs
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+)
+from pydantic_settings import (
+    BaseSettings,
+    InitSettingsSource,
+    NoDecode,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    SettingsError,
+)
+
+from callspan.protocols.errors import SetupError
+
+FILE_NAME = "callspan.toml"
+_PREFIX = "CALLSPAN_"
+# These are read by the commands, and are no settings of the server.
+_OTHER_VARIABLES = {"CALLSPAN_CONFIG", "CALLSPAN_URL"}
+
+
+def _as_list(value: Any) -> Any:
+    return re.split(r"[\s,]+", value.strip()) if isinstance(value, str) else value
+
+
+def _check_origin(origin: str) -> str:
+    if origin.startswith("regex:"):
+        try:
+            re.compile(origin.removeprefix("regex:"))
+        except re.error as error:
+            raise ValueError(f"bad pattern: {error}") from None
+        return origin
+    if not re.fullmatch(r"\*|[\w+.-]+://[^/*\s]+/?", origin):
+        raise ValueError("write an origin such as https://example.com, or *, or regex:PATTERN")
+    return origin.rstrip("/").lower()
+
+
+UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
+Origins = Annotated[
+    list[Annotated[str, AfterValidator(_check_origin)]], NoDecode, BeforeValidator(_as_list)
+]
+
+
+class _Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class SpeechSettings(_Table):
+    enabled: bool = True
+    silence: float = Field(default=0.5, ge=0.25, le=10)
+    voice: str = "en_US-ljspeech-medium"
+
+
+class AppSettings(_Table):
+    """Declares an app with `backend`, or adjusts the app of that name."""
+
+    backend: Literal["echo", "local"] | None = None
+    description: str | None = None
+    model: str | None = None
+    instructions: str | None = None
+    greeting: str | None = None
+    voice: str | None = None
+    record: bool | None = None
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix=_PREFIX, env_nested_delimiter="__", env_ignore_empty=True, frozen=True
+    )
+
+    agents_dir: UserPath | None = None
+    host: str = "127.0.0.1"
+    port: int = Field(
+        default_factory=lambda: os.environ.get("PORT") or 8000,
+        ge=0,
+        le=65535,
+        validate_default=True,
+    )
+    data_dir: UserPath = Field(default_factory=lambda: platformdirs.user_data_path("callspan"))
+    models_dir: UserPath | None = None
+    session_service_uri: str | None = None
+    auto_create_session: bool = False
+    allow_origins: Origins = []
+    record: bool = True
+    min_free_mib: int = Field(default=200, ge=0)
+    max_calls: int = Field(default=500, ge=1)
+    run_timeout: float = Field(default=600, gt=0)
+    heartbeat: float = Field(default=15, gt=0)
+    speech: SpeechSettings = SpeechSettings()
+    apps: dict[str, AppSettings] = {}
+
+    @property
+    def database_uri(self) -> str:
+        return self.session_service_uri or f"sqlite:///{self.data_dir / 'callspan.db'}"
+
+
+def load_settings(file: Path | None = None, **flags: Any) -> Settings:
+    """Read all sources, and refuse anything unknown or wrong by its name."""
+    given = {name: value for name, value in flags.items() if value not in (None, ())}
+    if file is None:
+        nearby = (Path(folder) / FILE_NAME for folder in (".", given.get("agents_dir", ".")))
+        file = next(filter(Path.is_file, nearby), None)
+    from_file = _read(file) if file else {}
+    _check_variables()
+
+    class Layered(Settings):
+        @classmethod
+        def settings_customise_sources(
+            cls,
+            settings_cls: type[BaseSettings],
+            init_settings: PydanticBaseSettingsSource,
+            env_settings: PydanticBaseSettingsSource,
+            dotenv_settings: PydanticBaseSettingsSource,
+            file_secret_settings: PydanticBaseSettingsSource,
+        ) -> tuple[PydanticBaseSettingsSource, ...]:
+            return init_settings, env_settings, InitSettingsSource(settings_cls, from_file)
+
+    try:
+        return Layered(**given)
+    except SettingsError as error:
+        raise SetupError(f"Wrong setting: {error}.") from None
+    except ValidationError as error:
+        problem = error.errors()[0]
+        name = ".".join(map(str, problem["loc"]))
+        if problem["type"] == "extra_forbidden":
+            known = [
+                *Settings.model_fields,
+                *SpeechSettings.model_fields,
+                *AppSettings.model_fields,
+            ]
+            raise SetupError(f"Unknown setting {name}.{_hint(problem['loc'][-1], known)}") from None
+        raise SetupError(f"Wrong setting {name}: {problem['msg']}.") from None
+
+
+def _read(file: Path) -> dict[str, Any]:
+    try:
+        table = tomllib.loads(file.read_text("utf-8-sig"))
+    except OSError as error:
+        raise SetupError(f"Cannot read {file}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise SetupError(f"Cannot read {file}: save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise SetupError(f"Cannot read {file}: {error}.") from None
+    for name, value in table.items():
+        if name.endswith("_dir") and isinstance(value, str):
+            table[name] = file.parent / Path(value).expanduser()
+    return table
+
+
+def _check_variables() -> None:
+    known = {_PREFIX + name.upper() for name in Settings.model_fields} | _OTHER_VARIABLES
+    for name in os.environ:
+        if name.startswith(_PREFIX) and name.upper().partition("__")[0] not in known:
+            raise SetupError(
+                f"Unknown setting {name} in the environment.{_hint(name, list(known))}"
+            )
+
+
+def _hint(name: object, known: list[str]) -> str:
+    alike = difflib.get_close_matches(str(name), set(known) - {name}, n=1)
+    return f" Did you mean {alike[0]}?" if alike else " See docs/configuration.md."

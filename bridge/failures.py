@@ -1,0 +1,24 @@
+"""Turns any exception into a failure that a client may see."""
+
+import logging
+import secrets
+
+from callspan.protocols.errors import Failure
+from callspan.protocols.events import Event
+
+log = logging.getLogger(__name__)
+
+
+def explain(error: BaseException, culprit: str = "The server") -> Failure:
+    """Pass a `Failure` through. Log anything else, and return only the id of that entry."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, Failure):
+        return error
+    reference = secrets.token_hex(4)
+    log.error("%s failed [%s]", culprit, reference, exc_info=error)
+    return Failure(f"{culprit} failed. Look for [{reference}] in the server's log.")
+
+
+def as_event(failure: Failure) -> Event:
+    return Event(error_code=failure.code, error_message=str(failure))

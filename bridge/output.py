@@ -1,0 +1,175 @@
+"""Turns what an agent sends into what the caller gets: paced audio and whole lines."""
+
+import asyncio
+from collections.abc import Callable
+
+from callspan.audio.frame import MAX_RATE, MIN_RATE, Frame
+from callspan.audio.resample import Resampler
+from callspan.protocols.draft import Draft
+from callspan.protocols.events import Event
+from callspan.protocols.negotiation import CallOptions
+from callspan.protocols.transcript import Transcript
+
+from .playout import Playout
+from .timeline import Timeline
+
+_LONGEST_FRAME = 0.25
+# A caller who hangs up with less than this unplayed has heard it all, give or take the network.
+_NEGLIGIBLE = 0.5
+
+
+class Output:
+    """`erase_after` is told from which moment the audio that was sent will not be played."""
+
+    def __init__(
+        self,
+        options: CallOptions,
+        timeline: Timeline,
+        playout: Playout,
+        erase_after: Callable[[float], None],
+    ) -> None:
+        self._timeline, self._playout, self._erase_after = timeline, playout, erase_after
+        self._voiced = options.wants_audio
+        self._resampler = Resampler(options.output_rate)
+        self._transcript = Transcript()
+        self._draft = Draft()
+        self._reply_start: float | None = None
+        self._reply_ended = True
+        self.just_interrupted = False
+        """While true, what the agent sends to close the interrupted turn is redundant."""
+
+    async def send_audio(self, frame: Frame) -> None:
+        samples = frame.samples
+        if samples.dtype.char != "h" or samples.ndim != 1 or not MIN_RATE <= frame.rate <= MAX_RATE:
+            raise ValueError("A Frame holds a flat int16 array, at a rate from 8 to 96 kHz.")
+        if not self._voiced:
+            await asyncio.sleep(0)  # The agent may never wait by itself.
+            return
+        self.just_interrupted = False
+        if samples.flags.writeable:
+            frame = Frame(samples.copy(), frame.rate)  # The agent may reuse its array.
+        for piece in frame.split(_LONGEST_FRAME) if frame.seconds > _LONGEST_FRAME else (frame,):
+            piece = self._resampler.push(piece)
+            if len(piece.samples):
+                await self._playout.play(piece, self._place(piece))
+            if piece.seconds > _LONGEST_FRAME / 2:
+                await asyncio.sleep(0)  # Converting a long clip must not hold up other calls.
+
+    def send_event(self, event: Event) -> None:
+        # One upstream message can hold several things, which go their separate ways.
+        if heard := event.input_transcription:
+            alone = event.but(output_transcription=None, turn_complete=None, interrupted=None)
+            self._queue(self._transcript.hear(alone.but(content=None), heard, self._timeline.now))
+            event = event.but(input_transcription=None)
+        closes_turn = event.turn_complete or event.interrupted
+        if event.parts or event.output_transcription or event.has_effects:
+            self._say(event.but(turn_complete=None, interrupted=None))
+        elif not (heard or closes_turn):
+            self._say(event)
+        if event.interrupted:
+            self.interrupt()
+        if event.turn_complete and not self.just_interrupted:
+            self._end_turn()
+            self._playout.add(Event(turn_complete=True), self._timeline.agent_end)
+
+    def pass_on(self, typed: Event) -> None:
+        """Put the caller's own event into the history, behind the reply that it did not cut."""
+        if typed.parts:
+            self._transcript.note_typed_question()
+        self._playout.add(typed, self._timeline.now)
+
+    def interrupt(self) -> float:
+        now = self._timeline.now
+        heard = 0.0
+        if self._reply_start is not None:
+            heard = max(min(now, self._timeline.agent_end) - self._reply_start, 0.0)
+        if self._cut(now):
+            self._playout.add(Event(interrupted=True), now)
+            self._playout.add(Event(turn_complete=True), now)
+            self.just_interrupted = True
+        return heard
+
+    def finish(self) -> None:
+        """The agent has said all that it will."""
+        self._end_turn()
+
+    def hang_up(self) -> None:
+        """The call is over. Leave only events in the queue, all of them due."""
+        if self._timeline.agent_end - self._timeline.now < _NEGLIGIBLE:
+            self._timeline.reach(self._timeline.agent_end)
+        self._cut(self._timeline.now)
+        self._end_turn()
+
+    def _say(self, event: Event) -> None:
+        spoken, now = event.output_transcription, self._timeline.now
+        if spoken and spoken.finished and self.just_interrupted:
+            return
+        if spoken or event.parts:
+            self.just_interrupted = False
+        if spoken and not self._voiced:
+            if not spoken.text:
+                self._queue(self._draft.finish() if spoken.finished else [])
+                return
+            written = Event.of(spoken.text).content
+            event = event.but(
+                content=written, output_transcription=None, partial=not spoken.finished
+            )
+        for merged in self._draft.feed(event):
+            if merged.output_transcription:
+                if merged.output_transcription.finished:
+                    self._flush_audio()
+                self._queue(self._transcript.say(merged, merged.output_transcription, now))
+            else:
+                self._queue([merged])
+
+    def _queue(self, events: list[Event]) -> None:
+        now = self._timeline.now
+        for event in events:
+            if event.input_transcription:
+                self._playout.add_now(event)
+            elif event.output_transcription and event.span:
+                # A line is final only once it has been played, for until then it can be cut.
+                self._playout.add(event, event.span.end)
+            else:
+                timed = event.during(now, now) if event.text and not event.partial else event
+                self._playout.add(timed, max(now, self._timeline.agent_end), early=True)
+
+    def _place(self, frame: Frame) -> float:
+        start = self._timeline.place_agent(frame.seconds)
+        self._transcript.note_audio(start, self._timeline.agent_end)
+        if self._reply_ended:
+            self._reply_start, self._reply_ended = start, False
+        return start
+
+    def _flush_audio(self) -> None:
+        tail = self._resampler.flush()
+        if len(tail.samples):
+            self._playout.add(tail, self._place(tail), early=True)
+
+    def _end_turn(self) -> None:
+        self._flush_audio()
+        self._queue([*self._transcript.end_turn(self._timeline.now), *self._draft.finish()])
+        self._timeline.pause_agent()
+        self._reply_ended = True
+
+    def _cut(self, now: float) -> bool:
+        """Take back what has not been played, and say whether a reply was under way."""
+        was_replying = bool(self._draft) or self._transcript.answering
+        was_playing = self._timeline.agent_end > now
+        if self._transcript.answering:
+            self._draft.discard()  # Its written twin holds words that nobody heard.
+        lines = [*self._transcript.interrupt(now), *self._draft.finish(interrupted=True)]
+        self._playout.drop(lambda item, at: at > now and _is_speech(item))
+        self._resampler.flush()
+        if was_playing:
+            self._erase_after(now)
+        self._timeline.pause_agent(at=now)
+        self._reply_start, self._reply_ended = None, True
+        self._queue(lines)
+        return was_replying or was_playing
+
+
+def _is_speech(item: Frame | Event) -> bool:
+    if isinstance(item, Frame):
+        return True
+    return bool(item.output_transcription or item.turn_complete or item.is_text_delta)

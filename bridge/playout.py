@@ -1,0 +1,124 @@
+"""The queue from the agent to the caller, which releases each item when its time has come."""
+
+import asyncio
+import heapq
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from itertools import count
+
+from callspan.audio.frame import Frame
+from callspan.protocols.events import Event
+
+from .inbox import weigh
+from .timeline import Timeline
+
+# An agent that is further ahead than this has to wait.
+MAX_SECONDS = 120.0
+
+Deliver = Callable[[Frame | Event, float], Awaitable[None]]
+
+
+@dataclass(order=True, slots=True)
+class _Entry:
+    due: float
+    arrival: int
+    item: Frame | Event = field(compare=False)
+    at: float = field(compare=False)
+    weight: float = field(compare=False)
+
+
+class Playout:
+    """Sends the agent's items in order, and audio at most `lead` seconds before it plays."""
+
+    def __init__(self, timeline: Timeline, deliver: Deliver, lead: float) -> None:
+        self._timeline, self._deliver, self._lead = timeline, deliver, lead
+        self._heap: list[_Entry] = []
+        self._arrivals = count()
+        self._last_due = self._seconds = 0.0
+        self._delivering = False
+        self._wake = asyncio.Event()
+        self._progress = asyncio.Event()
+
+    @property
+    def settled(self) -> bool:
+        """Whether everything that is due has been delivered."""
+        return not self._delivering and not (self._heap and self._heap[0].due <= self._timeline.now)
+
+    async def play(self, frame: Frame, start: float) -> None:
+        if self._heap or self._delivering or start - self._lead > self._timeline.now:
+            self.add(frame, start, early=True)
+            await self.room()
+        else:
+            # Waking the pump for every frame would cost more than sending the frame does.
+            await self._deliver(frame, start)
+
+    def add(self, item: Frame | Event, at: float, *, early: bool = False) -> None:
+        """Queue an item behind the others. An `early` one may run ahead by the lead."""
+        self._last_due = max(self._last_due, self._timeline.now, at - self._lead if early else at)
+        self._push(item, at, self._last_due)
+
+    def add_now(self, event: Event) -> None:
+        """Queue an event ahead of whatever is not yet due."""
+        now = self._timeline.now
+        self._push(event, now, now)
+
+    def drop(self, unwanted: Callable[[Frame | Event, float], bool]) -> None:
+        """Remove some items and make the others due."""
+        waiting, self._heap = sorted(self._heap), []
+        self._last_due = self._seconds = 0.0
+        for entry in waiting:
+            if not unwanted(entry.item, entry.at):
+                self.add(entry.item, 0.0)
+        self._progress.set()
+
+    def notice_clock_jump(self) -> None:
+        if self._heap:
+            self._wake.set()
+
+    async def room(self) -> None:
+        await self._until(lambda: self._seconds <= MAX_SECONDS)
+
+    async def settle(self) -> None:
+        await self._until(lambda: self.settled)
+
+    async def empty(self) -> None:
+        await self._until(lambda: not self._heap and not self._delivering)
+
+    async def pump(self) -> None:
+        """Deliver queued items until cancelled."""
+        loop = asyncio.get_running_loop()
+        while True:
+            await self._deliver_due()
+            self._wake.clear()
+            if not self._heap:
+                await self._wake.wait()
+                continue
+            # Timers tick in milliseconds, and a shorter one would spin.
+            wait = max(self._heap[0].due - self._timeline.now, 0.001)
+            alarm = loop.call_later(wait, self._wake.set)
+            try:
+                await self._wake.wait()
+            finally:
+                alarm.cancel()
+
+    async def _deliver_due(self) -> None:
+        while self._heap and self._heap[0].due <= self._timeline.now:
+            entry = heapq.heappop(self._heap)
+            self._seconds -= entry.weight
+            self._delivering = True
+            try:
+                await self._deliver(entry.item, entry.at)
+            finally:
+                self._delivering = False
+                self._progress.set()
+
+    def _push(self, item: Frame | Event, at: float, due: float) -> None:
+        entry = _Entry(due, next(self._arrivals), item, at, weigh(item))
+        heapq.heappush(self._heap, entry)
+        self._seconds += entry.weight
+        self._wake.set()
+
+    async def _until(self, condition: Callable[[], bool]) -> None:
+        while not condition():
+            self._progress.clear()
+            await self._progress.wait()

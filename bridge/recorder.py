@@ -1,0 +1,187 @@
+"""Writes a call to a stereo WAV file while it runs: the caller left, the agent right."""
+
+import asyncio
+import logging
+import os
+import random
+import shutil
+from collections.abc import Callable
+from concurrent.futures import Executor
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+
+from callspan.audio.frame import Frame
+from callspan.audio.resample import Resampler
+from callspan.audio.wav import StereoWriter
+
+from .timeline import Timeline
+
+log = logging.getLogger(__name__)
+
+RATE = 24_000
+CALLER, AGENT = 0, 1
+
+_FLUSH_INTERVAL = 1.0
+# A sender faster than real time waits for the disk once this much audio is unwritten.
+_MAX_PENDING_SECONDS = 10.0
+_DISK_PATIENCE = 5.0
+
+
+class _DiskTooFull(Exception):
+    pass
+
+
+class _Run(NamedTuple):
+    """Frames of one rate that follow each other without a gap."""
+
+    start: float
+    frames: list[Frame]
+
+
+class _Erase(NamedTuple):
+    after: float
+
+
+class _Channel:
+    """One side of the file. It belongs to the disk's thread."""
+
+    def __init__(self, writer: StereoWriter, number: int) -> None:
+        self._writer, self._number = writer, number
+        self._resampler = Resampler(RATE)
+        self._position = 0
+        self._end = 0.0
+
+    def apply(self, step: _Run | _Erase) -> None:
+        if isinstance(step, _Erase):
+            self.flush()
+            kept = min(round(step.after * RATE), self._position)
+            self._writer.write(self._number, kept, np.zeros(self._position - kept, np.int16))
+            self._position, self._end = kept, kept / RATE
+            return
+        if abs(step.start - self._end) > 0.5 / RATE:
+            self.flush()
+            self._position = round(step.start * RATE)
+        joined = Frame(np.concatenate([f.samples for f in step.frames]), step.frames[0].rate)
+        self._end = step.start + joined.seconds
+        self._write(self._resampler.push(joined))
+
+    def flush(self) -> None:
+        self._write(self._resampler.flush())
+
+    @property
+    def length(self) -> int:
+        return self._position
+
+    def _write(self, frame: Frame) -> None:
+        if len(frame.samples):
+            self._writer.write(self._number, self._position, frame.samples)
+            self._position += len(frame.samples)
+
+
+class Recorder:
+    """A failure ends the recording and is told to `on_failure`. It never reaches the call."""
+
+    def __init__(
+        self,
+        path: Path,
+        timeline: Timeline,
+        disk: Executor,
+        min_free_bytes: int,
+        on_failure: Callable[[str], None],
+    ) -> None:
+        self._path, self._timeline, self._disk = path, timeline, disk
+        self._min_free_bytes, self._on_failure = min_free_bytes, on_failure
+        self._pending: tuple[list[_Run | _Erase], ...] = ([], [])
+        self._ends = [0.0, 0.0]
+        self._pending_seconds = 0.0
+        self._file: BinaryIO | None = None
+        self._stopped = False
+
+    @property
+    def behind(self) -> bool:
+        return self._pending_seconds > _MAX_PENDING_SECONDS
+
+    def add(self, channel: int, frame: Frame, start: float) -> None:
+        if self._stopped:
+            return
+        steps = self._pending[channel]
+        run = steps[-1] if steps and start == self._ends[channel] else None
+        if isinstance(run, _Run) and run.frames[0].rate == frame.rate:
+            run.frames.append(frame)
+        else:
+            steps.append(_Run(start, [frame]))
+        seconds = frame.seconds
+        self._ends[channel] = start + seconds
+        self._pending_seconds += max(seconds, 0.005)
+
+    def erase(self, channel: int, after: float) -> None:
+        if not self._stopped:
+            self._pending[channel].append(_Erase(after))
+
+    async def keep_flushing(self) -> None:
+        # Calls that begin together would otherwise all write at the same moment.
+        await asyncio.sleep(random.uniform(0, _FLUSH_INTERVAL))
+        while not self._stopped:
+            await self.flush()
+            await asyncio.sleep(_FLUSH_INTERVAL)
+
+    async def flush(self, *, last: bool = False) -> None:
+        """Bring the file up to date."""
+        if self._stopped:
+            return
+        pending, self._pending, self._pending_seconds = self._pending, ([], []), 0.0
+        loop = asyncio.get_running_loop()
+        writing = loop.run_in_executor(self._disk, self._write, pending, self._timeline.now, last)
+        # Unlike a timeout, `wait` leaves the write alone if this task is cancelled.
+        writing.add_done_callback(self._check)
+        await asyncio.wait([writing], timeout=_DISK_PATIENCE)
+        if not writing.done():
+            self._fail("The disk did not answer in time.")
+
+    async def close(self) -> None:
+        await self.flush(last=True)
+        self._stopped = True
+        self._disk.submit(self._release)
+
+    def _check(self, writing: asyncio.Future[None]) -> None:
+        match writing.exception():
+            case None:
+                pass
+            case _DiskTooFull():
+                self._fail("The disk is nearly full. Free some space, or lower min_free_mib.")
+            case OverflowError():
+                self._fail("The recording reached the 4 GiB that a WAV file can hold.")
+            case error:
+                self._fail("The recording could not be written. See the server's log.", error)
+
+    def _fail(self, message: str, error: BaseException | None = None) -> None:
+        if not self._stopped:
+            self._stopped, self._pending, self._pending_seconds = True, ([], []), 0.0
+            log.error("Recording %s stopped. %s %s", self._path, message, error or "")
+            self._on_failure(message)
+
+    def _write(self, pending: tuple[list[_Run | _Erase], ...], now: float, last: bool) -> None:
+        if self._file is None:
+            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if shutil.disk_usage(self._path.parent).free < self._min_free_bytes:
+            raise _DiskTooFull
+        if self._file is None:
+            self._file = open(self._path, "x+b", opener=_private)  # noqa: SIM115
+            self._writer = StereoWriter(self._file, RATE)
+            self._channels = [_Channel(self._writer, number) for number in (CALLER, AGENT)]
+        for channel, steps in zip(self._channels, pending, strict=True):
+            for step in steps:
+                channel.apply(step)
+            if last:
+                channel.flush()
+        self._writer.commit(max(round(now * RATE), *(c.length for c in self._channels)))
+
+    def _release(self) -> None:
+        if self._file:
+            self._file.close()
+
+
+def _private(path: str, flags: int) -> int:
+    return os.open(path, flags, 0o600)

@@ -1,0 +1,128 @@
+"""Sessions as the rest of the server uses them: stored first, then announced."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Callable, Sequence
+
+from callspan.protocols import sse
+from callspan.protocols.errors import Conflict, SessionNotFound
+from callspan.protocols.events import USER, Actions, Event, new_id
+from callspan.protocols.records import CallRecord
+from callspan.protocols.wire import Json
+
+from .hub import Hub, News
+from .store import calls
+from .store import sessions as queries
+from .store.database import Database
+from .store.sessions import Session, SessionKey, StoredEvent
+
+# Events are read in pages, so that a long history does not hold up the database's thread.
+_PAGE = 200
+
+
+def events_topic(session: Session) -> str:
+    return f"events/{session.number}"
+
+
+def audio_topic(session: Session) -> str:
+    return f"audio/{session.number}"
+
+
+class Sessions:
+    def __init__(self, database: Database, hub: Hub) -> None:
+        self._database, self._hub = database, hub
+
+    async def create(
+        self, key: SessionKey, state: Json | None = None, events: Sequence[Event] = ()
+    ) -> Session:
+        past = [event.signed(USER, f"e-{new_id()}") for event in events if not event.partial]
+        return await self._database.run(queries.create, key, state or {}, past)
+
+    async def find(self, key: SessionKey | int, *, create: bool = False) -> Session:
+        try:
+            return await self._database.run(queries.find, key)
+        except SessionNotFound:
+            if not create or isinstance(key, int):
+                raise
+        try:
+            return await self.create(key)
+        except Conflict:
+            return await self.find(key)
+
+    async def of_user(self, user: str, app: str | None = None) -> list[Session]:
+        return await self._database.run(queries.of_user, user, app)
+
+    async def patch(self, session: Session, delta: Json) -> Session:
+        actions = Actions(state_delta=delta)
+        await self.emit(session, Event(author=USER, invocation_id=f"p-{new_id()}", actions=actions))
+        return await self.find(session.number)
+
+    async def emit(self, session: Session, event: Event) -> None:
+        """Publish a delta, or store a final event and then publish it."""
+        topic = events_topic(session)
+        if event.partial:
+            if self._hub.is_watched(topic):
+                self._hub.publish(topic, News(sse.encode(event.encode())))
+            return
+
+        def announce(storing: asyncio.Future[StoredEvent]) -> None:
+            if not storing.exception() and self._hub.is_watched(topic):
+                self._hub.publish(topic, _as_news(storing.result()))
+
+        # Shielded, so that an event is never stored without being announced.
+        storing = self._database.run(queries.append, session, event)
+        storing.add_done_callback(announce)
+        await asyncio.shield(storing)
+
+    async def pages(
+        self, session: Session, *, after: int = 0, through: int | None = None
+    ) -> AsyncGenerator[list[StoredEvent]]:
+        """Read stored events, by default those that the session had when it was found."""
+        last = session.last_event if through is None else through
+        for start in range(after, last, _PAGE):
+            end = min(start + _PAGE, last)
+            yield await self._database.run(queries.read_events, session, after=start, through=end)
+
+    async def events(self, session: Session) -> list[Event]:
+        return [stored.parse() async for page in self.pages(session) for stored in page]
+
+    async def events_of(self, session: Session, invocation_id: str) -> list[Event]:
+        rows = await self._database.run(queries.read_events, session, invocation_id=invocation_id)
+        return [stored.parse() for stored in rows]
+
+    async def save_call(self, session: Session, record: CallRecord) -> int:
+        """Store a call's record, and return the number of the session's newest event."""
+        return await self._database.run(calls.save, session, record.model_copy(deep=True))
+
+    async def calls(self, session: Session) -> list[CallRecord]:
+        return await self._database.run(calls.of_session, session)
+
+    async def delete(self, session: Session) -> list[str]:
+        """Delete a session and end its feeds. Return the ids of the calls that it had."""
+        call_ids = await self._database.run(queries.delete, session)
+        self._hub.end(events_topic(session))
+        return call_ids
+
+    async def follow(
+        self,
+        session: Session,
+        *,
+        after: int,
+        audio: bool,
+        heartbeat: float,
+        on_overflow: Callable[[], None],
+    ) -> AsyncGenerator[bytes]:
+        """Give SSE bytes: the stored events after a number, then live ones, each exactly once."""
+        topics = [events_topic(session), *([audio_topic(session)] if audio else [])]
+        with self._hub.subscribe(topics, on_overflow) as subscription:
+            # Read only now that we are subscribed, so that nothing falls in between.
+            session = await self.find(session.number)
+            yield sse.HEARTBEAT
+            async for page in self.pages(session, after=after):
+                yield b"".join(_as_news(stored).message for stored in page)
+            while (batch := await subscription.take(heartbeat)) is not None:
+                fresh = [n.message for n in batch if not n.number or n.number > session.last_event]
+                yield b"".join(fresh) or sse.HEARTBEAT
+
+
+def _as_news(stored: StoredEvent) -> News:
+    return News(sse.encode(stored.body, stored.number), stored.number)

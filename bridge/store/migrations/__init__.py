@@ -1,0 +1,1 @@
+"""Alembic migrations. Each is numbered, and `schema.VERSION` names the newest."""

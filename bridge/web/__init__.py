@@ -1,0 +1,1 @@
+"""The aiohttp server. A handler parses a request, calls the core and renders the result."""

@@ -1,0 +1,1 @@
+"""Wire formats: messages in, messages out. Nothing here owns a socket or a task."""

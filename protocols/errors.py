@@ -1,0 +1,109 @@
+"""Everything that can go wrong, with its HTTP status and its WebSocket close code.
+
+A message goes to the client as it is. It says what to do next, and never holds an exception's
+text, a path or a secret.
+"""
+
+from typing import Any, ClassVar
+
+MAX_REASON_BYTES = 123
+
+
+class Failure(Exception):
+    """We, the agent or its upstream failed. The subclasses name every other cause."""
+
+    status: ClassVar[int] = 500
+    close_code: ClassVar[int] = 1011
+    code: ClassVar[str] = "internal"
+
+    @property
+    def reason(self) -> str:
+        """The message, cut between characters to fit a close frame."""
+        return str(self).encode()[:MAX_REASON_BYTES].decode(errors="ignore")
+
+
+class InvalidInput(Failure):
+    status, close_code, code = 400, 1008, "invalid_input"
+
+
+class Malformed(InvalidInput):
+    """A body is not JSON, or does not fit its model. `problems` are in pydantic's shape."""
+
+    status = 422
+
+    def __init__(self, problems: list[dict[str, Any]]) -> None:
+        self.problems = problems
+        first = problems[0]
+        place = ".".join(str(step)[:40] for step in first["loc"]) or "JSON"
+        super().__init__(f"{place}: {first['msg']}")
+
+
+class Unauthorized(Failure):
+    status, close_code, code = 401, 1008, "unauthorized"
+
+
+class Forbidden(Failure):
+    status, close_code, code = 403, 1008, "forbidden"
+
+
+class NotFound(Failure):
+    status, close_code, code = 404, 1002, "not_found"
+
+
+class SessionNotFound(NotFound):
+    def __init__(self) -> None:
+        super().__init__("Session not found")
+
+
+class Stalled(Failure):
+    status, close_code, code = 408, 1008, "timeout"
+
+
+class Conflict(Failure):
+    status, close_code, code = 409, 1008, "conflict"
+
+
+class TooLarge(Failure):
+    status, close_code, code = 413, 1008, "too_large"
+
+
+class MessageTooBig(TooLarge):
+    close_code = 1009
+
+
+class Overloaded(Failure):
+    status, close_code, code = 429, 1008, "rate_limited"
+
+
+class Unavailable(Failure):
+    status, close_code, code = 503, 1011, "unavailable"
+
+
+class Restarting(Unavailable):
+    close_code = 1012
+
+    def __init__(self) -> None:
+        super().__init__("The server is restarting. Connect again in a moment.")
+
+
+class TimedOut(Failure):
+    status, close_code, code = 504, 1011, "timeout"
+
+
+class HungUp(Failure):
+    """Not a fault: a call unwinds by raising, also when it ends normally."""
+
+    close_code, code = 1000, "hung_up"
+
+
+class Dropped(HungUp):
+    """The connection ended without a close frame, so this code is only ever recorded."""
+
+    close_code = 1006
+
+    def __init__(self) -> None:
+        super().__init__("The connection was lost.")
+
+
+class SetupError(Exception):
+    """The server or a command cannot start. Only the operator sees this, so it may name paths."""

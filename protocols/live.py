@@ -1,0 +1,152 @@
+"""The messages of /run_live: ADK's wire, and our `callspan.v1` subprotocol on top of it."""
+
+import time
+from collections.abc import Iterator
+from itertools import count
+from typing import NamedTuple
+
+import msgspec
+import pybase64
+
+from callspan.audio.frame import Frame
+
+from .adk import check_user_content
+from .errors import InvalidInput, Malformed
+from .events import USER, Actions, Blob, Content, Event, Part, Signal, new_id
+from .media import PCM, AudioDecoder, is_raw_audio
+from .negotiation import CallOptions
+from .wire import Json, Model, decode_base64, load_json
+
+SUBPROTOCOL = "callspan.v1"
+MAX_MESSAGE_BYTES = 16 * 2**20
+
+Item = Frame | Event | Signal
+
+
+class Message(NamedTuple):
+    data: bytes
+    binary: bool = False
+
+
+class LiveRequest(Model):
+    """One text message from the client."""
+
+    content: Content | None = None
+    partial: bool | None = None
+    blob: Blob | None = None
+    activity_start: Json | None = None
+    activity_end: Json | None = None
+    audio_stream_end: bool | None = None
+    state_delta: Json | None = None
+    close: bool | None = None
+
+
+class Ready(CallOptions):
+    """The first message of `callspan.v1`, under the key `ready`."""
+
+    call_id: str
+    greeting: bool
+    """Whether the agent speaks first."""
+    recording: bool
+
+
+class _PlainBlob(msgspec.Struct, forbid_unknown_fields=True):
+    data: str
+    mime_type: str = ""
+    camel_mime_type: str = msgspec.field(default="", name="mimeType")
+
+
+class _PlainAudio(msgspec.Struct, forbid_unknown_fields=True):
+    blob: _PlainBlob
+
+
+_decode_plain_audio = msgspec.json.Decoder(_PlainAudio).decode
+
+
+class AudioEvents:
+    """Writes frames as ADK events from a template, which is ten times cheaper than a model."""
+
+    def __init__(self, author: str, invocation_id: str) -> None:
+        envelope = Event(author=author, invocation_id=invocation_id)
+        fixed = envelope.model_dump_json(exclude_none=True, exclude={"id", "timestamp"})
+        role = USER if author == USER else "model"
+        self._template = (
+            '{"content":{"parts":[{"inlineData":{"data":"%b","mimeType":"audio/pcm;rate=%d"}}],'
+            f'"role":"{role}"}},"id":"{new_id()[:24]}%012x","timestamp":%.6f,'
+            + fixed[1:].replace("%", "%%")
+        ).encode()
+        self._numbers = count()
+
+    def encode(self, frame: Frame) -> bytes:
+        data = pybase64.b64encode(frame.samples.tobytes(), b"-_")
+        return self._template % (data, frame.rate, next(self._numbers), time.time())
+
+
+class LiveDialect:
+    """Translates for one socket. `extended` means that it speaks `callspan.v1`."""
+
+    def __init__(self, options: CallOptions, *, extended: bool) -> None:
+        self._extended = extended
+        self._binary_type = f"{PCM};rate={options.input_rate}"
+        self._audio = AudioDecoder()
+
+    def begin(self, ready: Ready, author: str, invocation_id: str) -> list[Message]:
+        """Return what opens the call. This comes before any `encode`."""
+        self._audio_events = AudioEvents(author, invocation_id)
+        return [Message(b'{"ready":%b}' % ready.encode())] if self._extended else []
+
+    def encode(self, item: Frame | Event) -> Message:
+        if not isinstance(item, Frame):
+            return Message(item.encode())
+        if self._extended:
+            return Message(item.pcm, binary=True)
+        return Message(self._audio_events.encode(item))
+
+    def decode(self, data: bytes, *, binary: bool = False) -> list[Item]:
+        if binary:
+            if not self._extended:
+                raise InvalidInput(f"Send JSON text, or offer {SUBPROTOCOL} for binary audio.")
+            return [self._audio.decode(self._binary_type, data)]
+        try:
+            # Nearly every message is audio alone. Whatever else it is, the full model reads it.
+            blob = _decode_plain_audio(data).blob
+            return [self._media(blob.mime_type or blob.camel_mime_type, decode_base64(blob.data))]
+        except ValueError:
+            pass
+        try:
+            request = LiveRequest.parse(load_json(data))
+        except Malformed as error:
+            raise InvalidInput(f"Invalid live request. {error}") from None
+        return list(self._items(request))
+
+    def _items(self, request: LiveRequest) -> Iterator[Item]:
+        if request.state_delta:
+            yield Event(author=USER, actions=Actions(state_delta=request.state_delta))
+        if request.activity_start is not None:
+            yield Signal.ACTIVITY_START
+        if request.blob:
+            yield self._media(request.blob.mime_type, request.blob.data)
+        if request.content:
+            yield from self._content(check_user_content(request.content), request.partial)
+        if request.activity_end is not None:
+            yield Signal.ACTIVITY_END
+        if request.audio_stream_end:
+            yield Signal.AUDIO_STREAM_END
+        if request.close:
+            yield Signal.CLOSE
+
+    def _content(self, content: Content, partial: bool | None) -> Iterator[Item]:
+        parts = []
+        for part in content.parts:
+            if part.inline_data and is_raw_audio(part.inline_data.mime_type):
+                yield self._media(part.inline_data.mime_type, part.inline_data.data)
+            else:
+                parts.append(part)
+        if parts:
+            yield Event.of(*parts, author=USER, partial=partial or None)
+
+    def _media(self, mime_type: str | None, data: bytes) -> Frame | Event:
+        if mime_type and mime_type[:6].lower() == "image/":
+            image = Part(inline_data=Blob(data=data, mime_type=mime_type))
+            return Event.of(image, author=USER, partial=True)
+        return self._audio.decode(mime_type or PCM, data)

@@ -1,0 +1,64 @@
+"""What is kept about a call, as the calls route and the app feed show it."""
+
+from typing import Literal, Self
+
+from .negotiation import Modality
+from .wire import Model
+
+
+class ReplyDelay(Model):
+    """Seconds from the end of a question to the first sound of its answer.
+
+    The stages may overlap the wait for silence, so they need not add up to the total.
+    """
+
+    at: float
+    """When the answer began, in seconds of the recording."""
+    total: float
+    recognition: float
+    model: float
+    synthesis: float
+
+    @classmethod
+    def of(cls, *seconds: float) -> Self:
+        """Take the fields in their order."""
+        rounded = (round(max(value, 0.0), 3) for value in seconds)
+        return cls(**dict(zip(cls.model_fields, rounded, strict=True)))
+
+
+class CallRecord(Model):
+    id: str
+    app_name: str
+    user_id: str
+    session_id: str
+    modalities: list[Modality]
+    status: Literal["live", "ended", "cut_short"] = "live"
+    """A call is cut short when its server stopped without ending it."""
+    start_time: float
+    end_time: float | None = None
+    close_code: int | None = None
+    close_reason: str | None = None
+    recording: bool
+    recording_error: str | None = None
+    turns: list[ReplyDelay] = []
+
+    @property
+    def invocation_id(self) -> str:
+        """What all events of this call carry."""
+        return f"e-{self.id}"
+
+
+class CallNews(Model):
+    """One message of an app's feed."""
+
+    type: Literal["call_started", "call_ended"]
+    call: CallRecord
+    last_event_id: int
+    """The session's newest event when the call started or ended."""
+
+    @classmethod
+    def of(cls, call: CallRecord, last_event_id: int) -> Self:
+        started = call.status == "live"
+        return cls(
+            type="call_started" if started else "call_ended", call=call, last_event_id=last_event_id
+        )

@@ -1,0 +1,34 @@
+"""Server-sent events, each of which is one line of JSON."""
+
+from typing import NamedTuple
+
+HEARTBEAT = b": keep-alive\n\n"
+
+HEADERS = {
+    "Content-Type": "text/event-stream; charset=utf-8",
+    "Cache-Control": "no-cache, no-transform",
+    "X-Accel-Buffering": "no",
+}
+
+# JSON allows these raw, but clients that use `str.splitlines` break a line at them.
+_LINE_BREAKS = {c.encode(): b"\\u%04x" % ord(c) for c in "\x85\u2028\u2029"}
+
+
+def encode(data: bytes, number: int | None = None) -> bytes:
+    if not data.isascii():
+        for raw, escaped in _LINE_BREAKS.items():
+            data = data.replace(raw, escaped)
+    return b"data: %b\n\n" % data if number is None else b"id: %d\ndata: %b\n\n" % (number, data)
+
+
+class Message(NamedTuple):
+    data: bytes
+    number: int | None
+
+
+def decode(block: bytes) -> Message | None:
+    """Read one block as `encode` wrote it. A heartbeat gives None."""
+    fields = dict(line.partition(b": ")[::2] for line in block.split(b"\n"))
+    if b"data" not in fields:
+        return None
+    return Message(fields[b"data"], int(fields[b"id"]) if b"id" in fields else None)

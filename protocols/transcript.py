@@ -1,0 +1,155 @@
+"""Merges both sides' transcript deltas into timed lines.
+
+Flags decide, never a likeness in the text: a delta is appended as it is, and a finished text
+replaces the deltas. Times are seconds on the call's clock.
+"""
+
+import re
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from .events import USER, Event, Span, Transcription
+
+# Chinese and Japanese have no spaces, so there each character counts as a word.
+_WORD = re.compile(r"[\u3000-\u9fff\uff00-\uffef]|[^\s\u3000-\u9fff\uff00-\uffef]+")
+
+
+@dataclass
+class _Line:
+    first: Event
+    start: float
+    end: float
+    text: str = ""
+    # When each delta's audio began, and how much text came before it.
+    marks: dict[float, int] = field(default_factory=dict)
+
+    def add(self, piece: Transcription, at: float) -> None:
+        if piece.finished:
+            self.text = piece.text or self.text
+        else:
+            self.marks.setdefault(at, len(self.text))
+            self.text += piece.text
+
+    def heard_by(self, now: float) -> str:
+        """Return the words whose middle had been played, taking each delta at an even pace."""
+        marks = {at: count for at, count in self.marks.items() if self.start < at < self.end}
+        times, counts = [self.start, *marks, self.end], [0, *marks.values(), len(self.text)]
+        played = np.interp(now, times, counts)
+        ends = [word.end() for word in _WORD.finditer(self.text) if sum(word.span()) / 2 <= played]
+        return self.text[: max(ends, default=0)]
+
+
+class Transcript:
+    """The lines of one call that are still open, or still being played."""
+
+    def __init__(self) -> None:
+        self._question: _Line | None = None
+        self._answer: _Line | None = None
+        self._playing: list[_Line] = []
+        self._behind_question: list[Event] = []
+        self._audio: Span | None = None
+        self._asked = False
+        # Where a question must have been, if its answer began before its transcript came.
+        self._unexplained: Span | None = None
+        self._last_answer_end = 0.0
+
+    @property
+    def answering(self) -> bool:
+        return bool(self._answer or self._audio)
+
+    def note_audio(self, start: float, end: float) -> None:
+        """The agent's next audio plays between these times."""
+        if self._audio is None:
+            self._begin_answer(start)
+        self._audio = Span(self._audio.start if self._audio else start, end)
+
+    def note_typed_question(self) -> None:
+        self._asked = True
+
+    def hear(self, event: Event, piece: Transcription, now: float) -> list[Event]:
+        """Take a piece of the caller's transcript, and return the events to pass on."""
+        line = self._question = self._question or self._open_question(event, now)
+        line.add(piece, now)
+        if self._unexplained is None:
+            line.end = now
+        event = event.but(id=line.first.id, author=USER, partial=not piece.finished)
+        return self._close_question(event) if piece.finished else [event]
+
+    def say(self, event: Event, piece: Transcription, now: float) -> list[Event]:
+        """Take a piece of the agent's transcript, and return the events to pass on."""
+        at = max(now, self._audio.end if self._audio else self._last_answer_end)
+        if self._answer is None:
+            self._begin_answer(at)
+            self._answer = _Line(event, at, at)
+        self._answer.add(piece, at)
+        event = event.but(id=self._answer.first.id, partial=not piece.finished)
+        if not piece.finished:
+            return [event]
+        finished = self._close_answer(event, now)
+        if self._question:
+            self._behind_question += finished
+            return []
+        return finished
+
+    def end_turn(self, now: float) -> list[Event]:
+        """Finish the lines whose flag never came, the question before its answer."""
+        finished = [*self._close_question(), *self._close_answer(None, now)]
+        self._asked = False
+        return finished
+
+    def interrupt(self, now: float) -> list[Event]:
+        """Return the agent's unplayed lines, cut to the words that were heard."""
+        if self._answer:
+            self._time(self._answer, now)
+        lines = [line for line in self._playing if line.end > now]
+        lines += [self._answer] if self._answer else []
+        cut = [
+            _finished(line.first, "output", line.heard_by(now))
+            .but(interrupted=True, content=None)
+            .during(line.start, min(line.end, now))
+            for line in lines
+            if line.heard_by(now)
+        ]
+        played = [e for e in self._behind_question if e.span and e.span.end <= now]
+        self._playing, self._behind_question = [], []
+        self._answer = self._audio = self._unexplained = None
+        self._asked, self._last_answer_end = False, now
+        return played + cut
+
+    def _begin_answer(self, at: float) -> None:
+        if not (self._asked or self._question or self.answering):
+            self._unexplained = Span(min(self._last_answer_end, at), at)
+
+    def _open_question(self, first: Event, now: float) -> _Line:
+        if not self.answering and now >= self._last_answer_end:
+            self._unexplained = None
+        return _Line(first, *(self._unexplained or (now, now)))
+
+    def _close_question(self, last: Event | None = None) -> list[Event]:
+        line, self._question = self._question, None
+        answers, self._behind_question = self._behind_question, []
+        if line is None or not line.text:
+            return answers
+        self._asked, self._unexplained = True, None
+        event = _finished(last or line.first, "input", line.text).but(author=USER)
+        return [event if event.span else event.during(line.start, line.end), *answers]
+
+    def _close_answer(self, last: Event | None, now: float) -> list[Event]:
+        line, self._answer = self._answer, None
+        if line:
+            self._time(line, now)
+        self._last_answer_end = max(self._last_answer_end, self._audio.end if self._audio else now)
+        self._audio = None
+        if line is None or not line.text:
+            return []
+        self._playing = [*(other for other in self._playing if other.end > now), line]
+        return [_finished(last or line.first, "output", line.text).during(line.start, line.end)]
+
+    def _time(self, line: _Line, now: float) -> None:
+        line.start, line.end = self._audio or (line.start, max(line.start, now))
+
+
+def _finished(event: Event, side: str, text: str) -> Event:
+    whole = {f"{side}_transcription": Transcription(text=text, finished=True)}
+    return event.but(partial=False, **whole)
