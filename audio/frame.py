@@ -14,12 +14,18 @@ MAX_RATE = 96_000
 FULL_SCALE = 32_768
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(slots=True, eq=False, init=False)
 class Frame:
     """Mono 16-bit samples, of any length, and their rate in hertz."""
 
     samples: Samples
     rate: int
+    seconds: float
+
+    def __init__(self, samples: Samples, rate: int) -> None:
+        self.samples = samples
+        self.rate = rate
+        self.seconds = len(samples) / rate
 
     @classmethod
     def from_pcm(cls, pcm: bytes, rate: int) -> Self:
@@ -35,10 +41,6 @@ class Frame:
     @classmethod
     def silence(cls, seconds: float, rate: int) -> Self:
         return cls(np.zeros(round(seconds * rate), np.int16), rate)
-
-    @property
-    def seconds(self) -> float:
-        return len(self.samples) / self.rate
 
     @property
     def pcm(self) -> bytes:

@@ -57,25 +57,44 @@ class StereoWriter:
 
     def __init__(self, file: BinaryIO, rate: int) -> None:
         self._file, self._rate = file, rate
-        self.length = 0
+        self._pieces: list[tuple[int, int, Samples]] = []
+        self._length = 0
 
     def write(self, channel: int, position: int, samples: Samples) -> None:
-        offset = HEADER_BYTES + position * _STEREO_BYTES
-        end = position + len(samples)
-        if end * _STEREO_BYTES > MAX_DATA_BYTES:
-            raise OverflowError("a WAV file holds at most 4 GiB")
-        self._file.seek(offset)
-        size = len(samples) * _STEREO_BYTES
-        block = bytearray(self._file.read(size).ljust(size, b"\0"))
-        np.frombuffer(block, np.int16)[channel::2] = samples
-        self._file.seek(offset)
-        self._file.write(block)
-        self.length = max(self.length, end)
+        """Note samples for the next `commit`. Later ones replace earlier ones."""
+        self._pieces.append((channel, position, samples))
 
     def commit(self, length: int) -> None:
         """Make the file playable, and exactly this many samples long."""
-        self.length = min(length, MAX_DATA_BYTES // _STEREO_BYTES)
-        self._file.truncate(HEADER_BYTES + self.length * _STEREO_BYTES)
+        if length * _STEREO_BYTES > MAX_DATA_BYTES:
+            raise OverflowError("a WAV file holds at most 4 GiB")
+        pieces, self._pieces = self._pieces, []
+        for start, end in _covered([(at, at + len(samples)) for _, at, samples in pieces]):
+            block = np.zeros((end - start, 2), np.int16)
+            if start < self._length:
+                self._file.seek(HEADER_BYTES + start * _STEREO_BYTES)
+                stored = self._file.read((min(end, self._length) - start) * _STEREO_BYTES)
+                block.ravel()[: len(stored) // 2] = np.frombuffer(stored, np.int16)
+            for channel, at, samples in pieces:
+                if start <= at < end:
+                    block[at - start : at - start + len(samples), channel] = samples
+            self._file.seek(HEADER_BYTES + start * _STEREO_BYTES)
+            self._file.write(block.data)
+            self._length = max(self._length, end)
+        if self._length != length:
+            self._length = length
+            self._file.truncate(HEADER_BYTES + length * _STEREO_BYTES)
         self._file.seek(0)
-        self._file.write(header(self.length * _STEREO_BYTES, self._rate, channels=2))
+        self._file.write(header(length * _STEREO_BYTES, self._rate, channels=2))
         self._file.flush()
+
+
+def _covered(spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Join spans that touch, so that both channels of a stretch take one write."""
+    joined: list[tuple[int, int]] = []
+    for start, end in sorted(spans):
+        if joined and start <= joined[-1][1]:
+            joined[-1] = joined[-1][0], max(joined[-1][1], end)
+        else:
+            joined.append((start, end))
+    return joined

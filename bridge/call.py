@@ -1,5 +1,6 @@
 """What a live agent sees, whoever is calling."""
 
+import asyncio
 from collections.abc import AsyncGenerator
 
 from callspan.audio.frame import Frame
@@ -11,6 +12,8 @@ from .agent import Turn
 from .duplex import Duplex
 from .sessions import Sessions
 from .store.sessions import Session
+
+_LONGEST_FRAME = 0.26
 
 
 class Call:
@@ -26,7 +29,7 @@ class Call:
     @property
     def now(self) -> float:
         """Seconds since the call began, as in its recording."""
-        return self._duplex.timeline.now
+        return self._duplex.timeline.now()
 
     @property
     def unplayed(self) -> float:
@@ -47,7 +50,7 @@ class Call:
                 self.position = at + item.seconds
                 wait = patience and patience + item.seconds
                 frame = resampler.push(item)
-                if len(frame.samples):
+                if frame.seconds:
                     yield frame
                 if duplex.timeline.reach(self.position):
                     duplex.playout.notice_clock_jump()
@@ -55,7 +58,7 @@ class Call:
             duplex.output.just_interrupted = False
             if isinstance(item, Signal):
                 wait = None
-                if len((tail := resampler.flush()).samples):
+                if (tail := resampler.flush()).seconds:
                     yield tail
             elif not item.partial:
                 duplex.typed = item
@@ -64,14 +67,21 @@ class Call:
 
     async def send(self, item: Frame | Event) -> None:
         """Queue audio or an event for the caller. This does not wait for playback."""
-        self._duplex.store_typed()
-        if isinstance(item, Frame):
-            await self._duplex.output.send_audio(item)
-        elif isinstance(item, Event):
-            self._duplex.output.send_event(item)
-            await self._duplex.playout.room()
-        else:
-            raise TypeError(f"Call.send takes a Frame or an Event, not {type(item).__name__}.")
+        duplex = self._duplex
+        if duplex.typed:
+            duplex.store_typed()
+        if not isinstance(item, Frame):
+            if not isinstance(item, Event):
+                raise TypeError(f"Call.send takes a Frame or an Event, not {type(item).__name__}.")
+            duplex.output.send_event(item)
+            await duplex.playout.room()
+        elif item.seconds > _LONGEST_FRAME:
+            for piece in item.split(0.2):
+                await self.send(piece)
+                await asyncio.sleep(0)  # Converting a long clip must not hold up other calls.
+        elif duplex.output.send_audio(item):
+            await asyncio.sleep(0)
+            await duplex.playout.room()
 
     def interrupt(self) -> float:
         """End the reply at once, and return how many seconds of it were heard.

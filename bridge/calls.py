@@ -28,7 +28,8 @@ from .call import Call
 from .duplex import Duplex
 from .failures import as_event, explain
 from .hub import Hub, News
-from .journal import Journal, Link
+from .journal import Journal
+from .outlet import Link
 from .recorder import Recorder
 from .recordings import Recording, Recordings
 from .sessions import Sessions
@@ -160,7 +161,7 @@ class Calls:
 
         greeting = bool(app.agent.greeting)
         ready = Ready(**dict(options), call_id=record.id, greeting=greeting, recording=app.record)
-        await link.begin(ready, author, record.invocation_id)
+        link.begin(ready, author, record.invocation_id)
         async with asyncio.TaskGroup() as tasks:
             helpers = [tasks.create_task(duplex.playout.pump())]
             if app.record:

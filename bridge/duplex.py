@@ -1,14 +1,13 @@
 """The server's side of a call: both directions, on one clock."""
 
 import asyncio
-from typing import Protocol
 
 from callspan.audio.frame import Frame
 from callspan.protocols.events import Event, Signal
 from callspan.protocols.negotiation import CallOptions
-from callspan.protocols.records import ReplyDelay
 
 from .inbox import Inbox
+from .outlet import Outlet
 from .output import Output
 from .playout import Playout
 from .timeline import Timeline
@@ -18,24 +17,12 @@ _LONGEST_FRAME = 1.0
 _PARTING_SECONDS = 0.5
 
 
-class Outlet(Protocol):
-    """Where everything that happens in a call ends up. Times are on the call's clock."""
-
-    lead: float
-    """How long before it plays audio may be delivered."""
-
-    async def deliver(self, item: Frame | Event, at: float) -> None: ...
-    async def note_caller(self, frame: Frame, at: float) -> None: ...
-    def erase_agent_after(self, moment: float) -> None: ...
-    async def report(self, delay: ReplyDelay) -> None: ...
-
-
 class Duplex:
     def __init__(self, options: CallOptions, timeline: Timeline, outlet: Outlet) -> None:
         self.options, self.timeline, self.outlet = options, timeline, outlet
         self.inbox = Inbox()
-        self.playout = Playout(timeline, outlet.deliver, outlet.lead)
-        self.output = Output(options, timeline, self.playout, outlet.erase_agent_after)
+        self.playout = Playout(timeline, outlet)
+        self.output = Output(options, timeline, self.playout, outlet)
         self.typed: Event | None = None
         """The caller's event that the agent has in hand. It is stored once the agent reacts, so
         that a reply which it cuts short comes first in the history."""
@@ -45,16 +32,17 @@ class Duplex:
         if not isinstance(item, Frame):
             if isinstance(item, Signal):
                 self.timeline.pause_caller()
-            at = max(self.timeline.now, self.timeline.caller_end)
+            at = max(self.timeline.now(), self.timeline.caller_end)
             self.inbox.put(item.during(at, at) if isinstance(item, Event) else item, at)
-        elif (seconds := item.seconds) > _LONGEST_FRAME:
+        elif item.seconds > _LONGEST_FRAME:
             for piece in item.split(_LONGEST_FRAME):
                 await self.receive(piece)
                 await asyncio.sleep(0)
-        elif seconds:
-            start = self.timeline.place_caller(seconds)
+        elif item.seconds:
+            start = self.timeline.place_caller(item.seconds)
             self.inbox.put(item, start)
-            await self.outlet.note_caller(item, start)
+            if self.outlet.note_caller(item, start):
+                await self.outlet.flush()
         if self.inbox.full:
             await self.inbox.room()
 
@@ -72,7 +60,7 @@ class Duplex:
 
     @property
     def unplayed(self) -> float:
-        return max(self.timeline.agent_end - self.timeline.now, 0.0)
+        return max(self.timeline.agent_end - self.timeline.now(), 0.0)
 
     async def played(self) -> None:
         await self.playout.empty()

@@ -65,9 +65,8 @@ class Hub:
     def __init__(self) -> None:
         self._topics: defaultdict[str, set[Subscription]] = defaultdict(set)
         self._count = 0
-
-    def is_watched(self, topic: str) -> bool:
-        return topic in self._topics
+        self.watched = self._topics.keys()
+        """The topics that have subscribers. News for any other need not even be encoded."""
 
     def publish(self, topic: str, news: News) -> None:
         for subscription in self._topics.get(topic, ()):

@@ -17,7 +17,7 @@ _BYTES_PER_SECOND = 48_000
 def weigh(item: Item) -> float:
     """Return the room that an item takes in a queue, in seconds of audio."""
     if isinstance(item, Frame):
-        return max(len(item.samples) / item.rate, _LEAST_SECONDS)
+        return item.seconds if item.seconds > _LEAST_SECONDS else _LEAST_SECONDS
     if isinstance(item, Signal):
         return _LEAST_SECONDS
     return 5 * _LEAST_SECONDS + len(item.encode()) / _BYTES_PER_SECOND
@@ -31,10 +31,8 @@ class Inbox:
         self._seconds = 0.0
         self._reader: asyncio.Future[None] | None = None
         self._room = asyncio.Event()
-
-    @property
-    def full(self) -> bool:
-        return self._seconds > MAX_SECONDS
+        self._loop = asyncio.get_running_loop()
+        self.full = False
 
     @property
     def idle(self) -> bool:
@@ -45,6 +43,7 @@ class Inbox:
         weight = weigh(item)
         self._items.append((item, at, weight))
         self._seconds += weight
+        self.full = self._seconds > MAX_SECONDS
         self._wake_reader()
 
     async def room(self) -> None:
@@ -57,9 +56,8 @@ class Inbox:
         if not self._items:
             if self._reader:
                 raise RuntimeError("Only one task at a time can listen to a call.")
-            loop = asyncio.get_running_loop()
-            self._reader = loop.create_future()
-            alarm = None if patience is None else loop.call_later(patience, self._wake_reader)
+            self._reader = self._loop.create_future()
+            alarm = None if patience is None else self._loop.call_later(patience, self._wake_reader)
             try:
                 await self._reader
             finally:
@@ -70,7 +68,9 @@ class Inbox:
                 return None
         item, at, weight = self._items.popleft()
         self._seconds -= weight
-        self._room.set()
+        if self.full and self._seconds <= MAX_SECONDS:
+            self.full = False
+            self._room.set()
         return item, at
 
     def unread_events(self) -> list[Event]:

@@ -1,7 +1,6 @@
 """Turns what an agent sends into what the caller gets: paced audio and whole lines."""
 
-import asyncio
-from collections.abc import Callable
+import numpy as np
 
 from callspan.audio.frame import MAX_RATE, MIN_RATE, Frame
 from callspan.audio.resample import Resampler
@@ -10,25 +9,20 @@ from callspan.protocols.events import Event
 from callspan.protocols.negotiation import CallOptions
 from callspan.protocols.transcript import Transcript
 
+from .outlet import Outlet
 from .playout import Playout
 from .timeline import Timeline
 
-_LONGEST_FRAME = 0.25
+_INT16 = np.dtype(np.int16)
 # A caller who hangs up with less than this unplayed has heard it all, give or take the network.
 _NEGLIGIBLE = 0.5
 
 
 class Output:
-    """`erase_after` is told from which moment the audio that was sent will not be played."""
-
     def __init__(
-        self,
-        options: CallOptions,
-        timeline: Timeline,
-        playout: Playout,
-        erase_after: Callable[[float], None],
+        self, options: CallOptions, timeline: Timeline, playout: Playout, outlet: Outlet
     ) -> None:
-        self._timeline, self._playout, self._erase_after = timeline, playout, erase_after
+        self._timeline, self._playout, self._outlet = timeline, playout, outlet
         self._voiced = options.wants_audio
         self._resampler = Resampler(options.output_rate)
         self._transcript = Transcript()
@@ -38,28 +32,24 @@ class Output:
         self.just_interrupted = False
         """While true, what the agent sends to close the interrupted turn is redundant."""
 
-    async def send_audio(self, frame: Frame) -> None:
+    def send_audio(self, frame: Frame) -> bool:
+        """Say whether the agent has to wait for room."""
         samples = frame.samples
-        if samples.dtype.char != "h" or samples.ndim != 1 or not MIN_RATE <= frame.rate <= MAX_RATE:
+        if samples.dtype != _INT16 or samples.ndim != 1 or not MIN_RATE <= frame.rate <= MAX_RATE:
             raise ValueError("A Frame holds a flat int16 array, at a rate from 8 to 96 kHz.")
         if not self._voiced:
-            await asyncio.sleep(0)  # The agent may never wait by itself.
-            return
+            return True  # The audio is dropped, but an agent that never waits would hog the loop.
         self.just_interrupted = False
         if samples.flags.writeable:
             frame = Frame(samples.copy(), frame.rate)  # The agent may reuse its array.
-        for piece in frame.split(_LONGEST_FRAME) if frame.seconds > _LONGEST_FRAME else (frame,):
-            piece = self._resampler.push(piece)
-            if len(piece.samples):
-                await self._playout.play(piece, self._place(piece))
-            if piece.seconds > _LONGEST_FRAME / 2:
-                await asyncio.sleep(0)  # Converting a long clip must not hold up other calls.
+        frame = self._resampler.push(frame)
+        return frame.seconds > 0 and self._playout.play(frame, self._place(frame))
 
     def send_event(self, event: Event) -> None:
         # One upstream message can hold several things, which go their separate ways.
         if heard := event.input_transcription:
             alone = event.but(output_transcription=None, turn_complete=None, interrupted=None)
-            self._queue(self._transcript.hear(alone.but(content=None), heard, self._timeline.now))
+            self._queue(self._transcript.hear(alone.but(content=None), heard, self._timeline.now()))
             event = event.but(input_transcription=None)
         closes_turn = event.turn_complete or event.interrupted
         if event.parts or event.output_transcription or event.has_effects:
@@ -76,10 +66,10 @@ class Output:
         """Put the caller's own event into the history, behind the reply that it did not cut."""
         if typed.parts:
             self._transcript.note_typed_question()
-        self._playout.add(typed, self._timeline.now)
+        self._playout.add(typed, self._timeline.now())
 
     def interrupt(self) -> float:
-        now = self._timeline.now
+        now = self._timeline.now()
         heard = 0.0
         if self._reply_start is not None:
             heard = max(min(now, self._timeline.agent_end) - self._reply_start, 0.0)
@@ -95,13 +85,13 @@ class Output:
 
     def hang_up(self) -> None:
         """The call is over. Leave only events in the queue, all of them due."""
-        if self._timeline.agent_end - self._timeline.now < _NEGLIGIBLE:
+        if self._timeline.agent_end - self._timeline.now() < _NEGLIGIBLE:
             self._timeline.reach(self._timeline.agent_end)
-        self._cut(self._timeline.now)
+        self._cut(self._timeline.now())
         self._end_turn()
 
     def _say(self, event: Event) -> None:
-        spoken, now = event.output_transcription, self._timeline.now
+        spoken, now = event.output_transcription, self._timeline.now()
         if spoken and spoken.finished and self.just_interrupted:
             return
         if spoken or event.parts:
@@ -123,7 +113,7 @@ class Output:
                 self._queue([merged])
 
     def _queue(self, events: list[Event]) -> None:
-        now = self._timeline.now
+        now = self._timeline.now()
         for event in events:
             if event.input_transcription:
                 self._playout.add_now(event)
@@ -148,7 +138,7 @@ class Output:
 
     def _end_turn(self) -> None:
         self._flush_audio()
-        self._queue([*self._transcript.end_turn(self._timeline.now), *self._draft.finish()])
+        self._queue([*self._transcript.end_turn(self._timeline.now()), *self._draft.finish()])
         self._timeline.pause_agent()
         self._reply_ended = True
 
@@ -162,7 +152,7 @@ class Output:
         self._playout.drop(lambda item, at: at > now and _is_speech(item))
         self._resampler.flush()
         if was_playing:
-            self._erase_after(now)
+            self._outlet.erase_agent_after(now)
         self._timeline.pause_agent(at=now)
         self._reply_start, self._reply_ended = None, True
         self._queue(lines)

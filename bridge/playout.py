@@ -2,7 +2,7 @@
 
 import asyncio
 import heapq
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import count
 
@@ -10,12 +10,11 @@ from callspan.audio.frame import Frame
 from callspan.protocols.events import Event
 
 from .inbox import weigh
+from .outlet import Outlet
 from .timeline import Timeline
 
 # An agent that is further ahead than this has to wait.
 MAX_SECONDS = 120.0
-
-Deliver = Callable[[Frame | Event, float], Awaitable[None]]
 
 
 @dataclass(order=True, slots=True)
@@ -28,38 +27,42 @@ class _Entry:
 
 
 class Playout:
-    """Sends the agent's items in order, and audio at most `lead` seconds before it plays."""
+    """Sends the agent's items in order, and audio at most the outlet's lead before it plays."""
 
-    def __init__(self, timeline: Timeline, deliver: Deliver, lead: float) -> None:
-        self._timeline, self._deliver, self._lead = timeline, deliver, lead
+    def __init__(self, timeline: Timeline, outlet: Outlet) -> None:
+        self._timeline, self._outlet, self._lead = timeline, outlet, outlet.lead
         self._heap: list[_Entry] = []
         self._arrivals = count()
         self._last_due = self._seconds = 0.0
-        self._delivering = False
+        self._delivering = self._congested = False
         self._wake = asyncio.Event()
         self._progress = asyncio.Event()
 
     @property
     def settled(self) -> bool:
         """Whether everything that is due has been delivered."""
-        return not self._delivering and not (self._heap and self._heap[0].due <= self._timeline.now)
+        return not self._delivering and not (
+            self._heap and self._heap[0].due <= self._timeline.now()
+        )
 
-    async def play(self, frame: Frame, start: float) -> None:
-        if self._heap or self._delivering or start - self._lead > self._timeline.now:
+    def play(self, frame: Frame, start: float) -> bool:
+        """Send or queue audio, and say whether the agent has to wait for `room`."""
+        waits = self._heap or self._delivering or self._congested
+        if waits or start - self._lead > self._timeline.now():
             self.add(frame, start, early=True)
-            await self.room()
-        else:
-            # Waking the pump for every frame would cost more than sending the frame does.
-            await self._deliver(frame, start)
+            return self._seconds > MAX_SECONDS
+        # Waking the pump for every frame would cost more than sending the frame does.
+        self._congested = self._outlet.play(frame, start)
+        return False
 
     def add(self, item: Frame | Event, at: float, *, early: bool = False) -> None:
         """Queue an item behind the others. An `early` one may run ahead by the lead."""
-        self._last_due = max(self._last_due, self._timeline.now, at - self._lead if early else at)
+        self._last_due = max(self._last_due, self._timeline.now(), at - self._lead if early else at)
         self._push(item, at, self._last_due)
 
     def add_now(self, event: Event) -> None:
         """Queue an event ahead of whatever is not yet due."""
-        now = self._timeline.now
+        now = self._timeline.now()
         self._push(event, now, now)
 
     def drop(self, unwanted: Callable[[Frame | Event, float], bool]) -> None:
@@ -94,7 +97,7 @@ class Playout:
                 await self._wake.wait()
                 continue
             # Timers tick in milliseconds, and a shorter one would spin.
-            wait = max(self._heap[0].due - self._timeline.now, 0.001)
+            wait = max(self._heap[0].due - self._timeline.now(), 0.001)
             alarm = loop.call_later(wait, self._wake.set)
             try:
                 await self._wake.wait()
@@ -102,12 +105,19 @@ class Playout:
                 alarm.cancel()
 
     async def _deliver_due(self) -> None:
-        while self._heap and self._heap[0].due <= self._timeline.now:
+        while self._heap and self._heap[0].due <= self._timeline.now():
+            if self._congested:
+                await self._outlet.drain()
+                self._congested = False
+                continue
             entry = heapq.heappop(self._heap)
             self._seconds -= entry.weight
             self._delivering = True
             try:
-                await self._deliver(entry.item, entry.at)
+                if isinstance(entry.item, Frame):
+                    self._congested = self._outlet.play(entry.item, entry.at)
+                else:
+                    await self._outlet.deliver(entry.item)
             finally:
                 self._delivering = False
                 self._progress.set()

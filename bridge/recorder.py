@@ -7,12 +7,13 @@ import random
 import shutil
 from collections.abc import Callable
 from concurrent.futures import Executor
+from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from callspan.audio.frame import Frame
+from callspan.audio.frame import Frame, Samples
 from callspan.audio.resample import Resampler
 from callspan.audio.wav import StereoWriter
 
@@ -23,9 +24,10 @@ log = logging.getLogger(__name__)
 RATE = 24_000
 CALLER, AGENT = 0, 1
 
-_FLUSH_INTERVAL = 1.0
+_FLUSH_INTERVAL = 1.75
 # A sender faster than real time waits for the disk once this much audio is unwritten.
 _MAX_PENDING_SECONDS = 10.0
+_OVERHEAD_SECONDS = 0.002  # What keeping a frame costs, however short it is.
 _DISK_PATIENCE = 5.0
 
 
@@ -33,11 +35,14 @@ class _DiskTooFull(Exception):
     pass
 
 
-class _Run(NamedTuple):
-    """Frames of one rate that follow each other without a gap."""
+@dataclass(slots=True)
+class _Run:
+    """Audio of one rate without a gap."""
 
     start: float
-    frames: list[Frame]
+    end: float
+    rate: int
+    samples: list[Samples]
 
 
 class _Erase(NamedTuple):
@@ -63,9 +68,8 @@ class _Channel:
         if abs(step.start - self._end) > 0.5 / RATE:
             self.flush()
             self._position = round(step.start * RATE)
-        joined = Frame(np.concatenate([f.samples for f in step.frames]), step.frames[0].rate)
-        self._end = step.start + joined.seconds
-        self._write(self._resampler.push(joined))
+        self._end = step.end
+        self._write(self._resampler.push(Frame(np.concatenate(step.samples), step.rate)))
 
     def flush(self) -> None:
         self._write(self._resampler.flush())
@@ -94,31 +98,28 @@ class Recorder:
         self._path, self._timeline, self._disk = path, timeline, disk
         self._min_free_bytes, self._on_failure = min_free_bytes, on_failure
         self._pending: tuple[list[_Run | _Erase], ...] = ([], [])
-        self._ends = [0.0, 0.0]
+        self._open: list[_Run | None] = [None, None]
         self._pending_seconds = 0.0
         self._file: BinaryIO | None = None
         self._stopped = False
 
-    @property
-    def behind(self) -> bool:
-        return self._pending_seconds > _MAX_PENDING_SECONDS
-
-    def add(self, channel: int, frame: Frame, start: float) -> None:
+    def add(self, channel: int, frame: Frame, start: float) -> bool:
+        """Note a frame, and say whether so much is unwritten that the sender should wait."""
         if self._stopped:
-            return
-        steps = self._pending[channel]
-        run = steps[-1] if steps and start == self._ends[channel] else None
-        if isinstance(run, _Run) and run.frames[0].rate == frame.rate:
-            run.frames.append(frame)
-        else:
-            steps.append(_Run(start, [frame]))
-        seconds = frame.seconds
-        self._ends[channel] = start + seconds
-        self._pending_seconds += max(seconds, 0.005)
+            return False
+        run = self._open[channel]
+        if run is None or start != run.end or frame.rate != run.rate:
+            run = self._open[channel] = _Run(start, start, frame.rate, [])
+            self._pending[channel].append(run)
+        run.samples.append(frame.samples)
+        run.end = start + frame.seconds
+        self._pending_seconds += frame.seconds + _OVERHEAD_SECONDS
+        return self._pending_seconds > _MAX_PENDING_SECONDS
 
     def erase(self, channel: int, after: float) -> None:
         if not self._stopped:
             self._pending[channel].append(_Erase(after))
+            self._open[channel] = None
 
     async def keep_flushing(self) -> None:
         # Calls that begin together would otherwise all write at the same moment.
@@ -132,8 +133,9 @@ class Recorder:
         if self._stopped:
             return
         pending, self._pending, self._pending_seconds = self._pending, ([], []), 0.0
+        self._open = [None, None]
         loop = asyncio.get_running_loop()
-        writing = loop.run_in_executor(self._disk, self._write, pending, self._timeline.now, last)
+        writing = loop.run_in_executor(self._disk, self._write, pending, self._timeline.now(), last)
         # Unlike a timeout, `wait` leaves the write alone if this task is cancelled.
         writing.add_done_callback(self._check)
         await asyncio.wait([writing], timeout=_DISK_PATIENCE)

@@ -60,12 +60,12 @@ class Sessions:
         """Publish a delta, or store a final event and then publish it."""
         topic = events_topic(session)
         if event.partial:
-            if self._hub.is_watched(topic):
+            if topic in self._hub.watched:
                 self._hub.publish(topic, News(sse.encode(event.encode())))
             return
 
         def announce(storing: asyncio.Future[StoredEvent]) -> None:
-            if not storing.exception() and self._hub.is_watched(topic):
+            if not storing.exception() and topic in self._hub.watched:
                 self._hub.publish(topic, _as_news(storing.result()))
 
         # Shielded, so that an event is never stored without being announced.

@@ -23,20 +23,19 @@ class Timeline:
         self.caller_end = self.agent_end = 0.0
         self._caller_flowing = self._agent_flowing = False
 
-    @property
     def now(self) -> float:
         return self._clock() - self._origin
 
     def reach(self, moment: float) -> bool:
         """Move the clock forward to a moment, and say whether it had to move."""
-        ahead = moment - self.now
+        ahead = moment + self._origin - self._clock()
         if ahead > 0:
             self._origin -= ahead
         return ahead > 0
 
     def place_caller(self, seconds: float) -> float:
         """Return the start of audio that has just arrived."""
-        start, now = self.caller_end, self.now
+        start, now = self.caller_end, self._clock() - self._origin
         if not self._caller_flowing or now - seconds - start > _CALLER_JITTER:
             start = max(start, now - min(seconds, _LONGEST_CAPTURE))
         self.caller_end, self._caller_flowing = start + seconds, True
@@ -44,7 +43,7 @@ class Timeline:
 
     def place_agent(self, seconds: float) -> float:
         """Return when audio that is sent now will start to play."""
-        start, now = self.agent_end, self.now
+        start, now = self.agent_end, self._clock() - self._origin
         if not self._agent_flowing or now - start > _AGENT_JITTER:
             start = max(start, now)
         self.agent_end, self._agent_flowing = start + seconds, True

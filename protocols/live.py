@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterator
 from itertools import count
-from typing import NamedTuple
 
 import msgspec
 import pybase64
@@ -23,9 +22,8 @@ MAX_MESSAGE_BYTES = 16 * 2**20
 Item = Frame | Event | Signal
 
 
-class Message(NamedTuple):
-    data: bytes
-    binary: bool = False
+class Binary(bytes):
+    """A message to send in a binary frame. Plain bytes are UTF-8 text."""
 
 
 class LiveRequest(Model):
@@ -72,14 +70,15 @@ class AudioEvents:
         role = USER if author == USER else "model"
         self._template = (
             '{"content":{"parts":[{"inlineData":{"data":"%b","mimeType":"audio/pcm;rate=%d"}}],'
-            f'"role":"{role}"}},"id":"{new_id()[:24]}%012x","timestamp":%.6f,'
+            f'"role":"{role}"}},"id":"{new_id()[:24]}%012x","timestamp":%d.%06d,'
             + fixed[1:].replace("%", "%%")
         ).encode()
         self._numbers = count()
 
     def encode(self, frame: Frame) -> bytes:
         data = pybase64.b64encode(frame.samples.tobytes(), b"-_")
-        return self._template % (data, frame.rate, next(self._numbers), time.time())
+        seconds, microseconds = divmod(time.time_ns() // 1000, 1_000_000)
+        return self._template % (data, frame.rate, next(self._numbers), seconds, microseconds)
 
 
 class LiveDialect:
@@ -90,17 +89,15 @@ class LiveDialect:
         self._binary_type = f"{PCM};rate={options.input_rate}"
         self._audio = AudioDecoder()
 
-    def begin(self, ready: Ready, author: str, invocation_id: str) -> list[Message]:
+    def begin(self, ready: Ready, author: str, invocation_id: str) -> list[bytes]:
         """Return what opens the call. This comes before any `encode`."""
         self._audio_events = AudioEvents(author, invocation_id)
-        return [Message(b'{"ready":%b}' % ready.encode())] if self._extended else []
+        return [b'{"ready":%b}' % ready.encode()] if self._extended else []
 
-    def encode(self, item: Frame | Event) -> Message:
+    def encode(self, item: Frame | Event) -> bytes:
         if not isinstance(item, Frame):
-            return Message(item.encode())
-        if self._extended:
-            return Message(item.pcm, binary=True)
-        return Message(self._audio_events.encode(item))
+            return item.encode()
+        return Binary(item.samples.data) if self._extended else self._audio_events.encode(item)
 
     def decode(self, data: bytes, *, binary: bool = False) -> list[Item]:
         if binary:

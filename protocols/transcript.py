@@ -48,7 +48,8 @@ class Transcript:
         self._answer: _Line | None = None
         self._playing: list[_Line] = []
         self._behind_question: list[Event] = []
-        self._audio: Span | None = None
+        self._audio_start: float | None = None
+        self._audio_end = 0.0
         self._asked = False
         # Where a question must have been, if its answer began before its transcript came.
         self._unexplained: Span | None = None
@@ -56,13 +57,14 @@ class Transcript:
 
     @property
     def answering(self) -> bool:
-        return bool(self._answer or self._audio)
+        return self._answer is not None or self._audio_start is not None
 
     def note_audio(self, start: float, end: float) -> None:
         """The agent's next audio plays between these times."""
-        if self._audio is None:
+        if self._audio_start is None:
             self._begin_answer(start)
-        self._audio = Span(self._audio.start if self._audio else start, end)
+            self._audio_start = start
+        self._audio_end = end
 
     def note_typed_question(self) -> None:
         self._asked = True
@@ -78,7 +80,7 @@ class Transcript:
 
     def say(self, event: Event, piece: Transcription, now: float) -> list[Event]:
         """Take a piece of the agent's transcript, and return the events to pass on."""
-        at = max(now, self._audio.end if self._audio else self._last_answer_end)
+        at = max(now, self._audio_end)
         if self._answer is None:
             self._begin_answer(at)
             self._answer = _Line(event, at, at)
@@ -113,8 +115,8 @@ class Transcript:
         ]
         played = [e for e in self._behind_question if e.span and e.span.end <= now]
         self._playing, self._behind_question = [], []
-        self._answer = self._audio = self._unexplained = None
-        self._asked, self._last_answer_end = False, now
+        self._answer = self._audio_start = self._unexplained = None
+        self._asked, self._last_answer_end, self._audio_end = False, now, now
         return played + cut
 
     def _begin_answer(self, at: float) -> None:
@@ -139,15 +141,18 @@ class Transcript:
         line, self._answer = self._answer, None
         if line:
             self._time(line, now)
-        self._last_answer_end = max(self._last_answer_end, self._audio.end if self._audio else now)
-        self._audio = None
+        self._last_answer_end = max(self._audio_end, now)
+        self._audio_start = None
         if line is None or not line.text:
             return []
         self._playing = [*(other for other in self._playing if other.end > now), line]
         return [_finished(last or line.first, "output", line.text).during(line.start, line.end)]
 
     def _time(self, line: _Line, now: float) -> None:
-        line.start, line.end = self._audio or (line.start, max(line.start, now))
+        if self._audio_start is None:
+            line.end = max(line.start, now)
+        else:
+            line.start, line.end = self._audio_start, self._audio_end
 
 
 def _finished(event: Event, side: str, text: str) -> Event:

@@ -1,6 +1,7 @@
 """WebSockets: accepting one, carrying a call over it, and closing it so that the code arrives."""
 
 import asyncio
+import struct
 from contextlib import suppress
 from time import monotonic
 from typing import Literal
@@ -20,14 +21,15 @@ from callspan.protocols.events import Event
 from callspan.protocols.live import (
     MAX_MESSAGE_BYTES,
     SUBPROTOCOL,
+    Binary,
     Item,
     LiveDialect,
-    Message,
     Ready,
 )
 
 Socket = web.WebSocketResponse[Literal[False]]
 
+_TEXT, _BINARY = WSMsgType.TEXT, WSMsgType.BINARY
 _CLOSE_SECONDS = 3.0
 _MAX_UNSENT_BYTES = 256 * 2**10
 
@@ -78,21 +80,21 @@ class SocketLink:
         self._watched = True
         self._stalled = asyncio.Event()
 
-    async def begin(self, ready: Ready, author: str, invocation_id: str) -> None:
+    def begin(self, ready: Ready, author: str, invocation_id: str) -> None:
         for message in self._dialect.begin(ready, author, invocation_id):
-            await self._write(message)
+            self._write(message)
 
     async def receive(self) -> list[Item]:
         self._awaited = True
         message = await self._socket.receive()
         self._silent = self._awaited = False
         kind = message.type
-        if kind is WSMsgType.TEXT or kind is WSMsgType.BINARY:
-            return self._dialect.decode(message.data, binary=kind is WSMsgType.BINARY)
+        if kind is _TEXT or kind is _BINARY:
+            return self._dialect.decode(message.data, binary=kind is _BINARY)
         if kind is WSMsgType.PING:
             with suppress(ConnectionError):
                 await self._socket.pong(message.data)
-            await self._drain()
+            await self.drain()
         elif kind is WSMsgType.CLOSE:
             raise HungUp
         elif isinstance(message.data, WebSocketError):
@@ -103,8 +105,8 @@ class SocketLink:
             raise Dropped
         return []
 
-    async def send(self, item: Frame | Event) -> None:
-        await self._write(self._dialect.encode(item))
+    def send(self, item: Frame | Event) -> bool:
+        return self._write(self._dialect.encode(item))
 
     async def watch(self) -> None:
         try:
@@ -124,16 +126,21 @@ class SocketLink:
         finally:
             self._watched = False
 
-    async def _write(self, message: Message) -> None:
-        kind = WSMsgType.BINARY if message.binary else WSMsgType.TEXT
-        try:
-            await self._socket.send_frame(message.data, kind)
-        except ConnectionError:
-            return  # The reader will find out how the connection ended.
-        if self._transport.get_write_buffer_size() > _MAX_UNSENT_BYTES:
-            await self._drain()
+    def _write(self, message: bytes) -> bool:
+        """Frame a message as RFC 6455 says. aiohttp can do that only inside a coroutine."""
+        if self._transport.is_closing() or self._socket.closed:
+            return False  # The reader will find out how the connection ended.
+        start, size = 0x82 if type(message) is Binary else 0x81, len(message)
+        if size < 126:
+            header = struct.pack("!BB", start, size)
+        elif size < 2**16:
+            header = struct.pack("!BBH", start, 126, size)
+        else:
+            header = struct.pack("!BBQ", start, 127, size)
+        self._transport.write(header + message)
+        return self._transport.get_write_buffer_size() > _MAX_UNSENT_BYTES
 
-    async def _drain(self) -> None:
+    async def drain(self) -> None:
         unsent, progress = self._transport.get_write_buffer_size(), monotonic()
         while self._watched and unsent > _MAX_UNSENT_BYTES and not self._transport.is_closing():
             await asyncio.sleep(0.01)

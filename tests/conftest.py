@@ -1,0 +1,101 @@
+import os
+from contextlib import AsyncExitStack
+from functools import cache
+from pathlib import Path
+
+import aiohttp
+import pytest
+
+from callspan import Frame
+from callspan.audio.resample import resample
+from callspan.bridge.backends.catalog import build_apps
+from callspan.bridge.backends.local.models import LocalModels
+from callspan.bridge.config import Settings
+from callspan.bridge.server import serve
+from tests.harness import Harness
+from tests.sound import joined
+
+for name in [name for name in os.environ if name.startswith("CALLSPAN_") or name == "PORT"]:
+    del os.environ[name]
+# Google's libraries would otherwise look for cloud credentials.
+os.environ.update(NO_GCE_CHECK="true", GOOGLE_API_KEY="dummy")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not os.environ.get("REFERENCE_DIR"):
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("reference")])
+        items[:] = [item for item in items if not item.get_closest_marker("reference")]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"CI may skip nothing: {report.longrepr[2]}"
+    return report
+
+
+def pytest_asyncio_loop_factories():
+    import uvloop
+
+    return {"uvloop": uvloop.new_event_loop}
+
+
+@pytest.fixture(scope="session")
+def reference():
+    return Path(os.environ["REFERENCE_DIR"])
+
+
+@pytest.fixture(scope="session")
+def models():
+    """The real local models. The first run downloads them, about 860 MB."""
+    models = LocalModels(None)
+    assert models.detector
+    assert models.recognizer
+    models.voice(Settings().speech.voice)
+    models.language_model(None)
+    for model in models.in_use:
+        model.start().result()
+    return models
+
+
+@pytest.fixture
+async def start(tmp_path):
+    """Starts real servers on loopback. They have no speech unless they are given `models`."""
+    async with AsyncExitStack() as stack:
+
+        async def start(*agents, models=None, **options):
+            options = {"port": 0, "data_dir": tmp_path / "data", "min_free_mib": 0} | options
+            options["speech"] = {"enabled": models is not None} | options.get("speech", {})
+            if not agents and models is None:
+                options["agents_dir"] = tmp_path
+            settings = Settings(**options)
+            found = {agent.name: agent for agent in agents}
+            apps = build_apps(settings, found, models or LocalModels(None))
+            own = await stack.enter_async_context(AsyncExitStack())
+            http = await stack.enter_async_context(aiohttp.ClientSession())
+            return Harness(await own.enter_async_context(serve(settings, apps)), http, own.aclose)
+
+        yield start
+
+
+@pytest.fixture
+async def server(start):
+    return await start()
+
+
+@pytest.fixture(scope="session")
+def speak(models):
+    """Makes a caller's speech with the local voice, the same on every run."""
+    from piper import SynthesisConfig
+
+    voice = models.voice(Settings().speech.voice).model.start().result()
+    steady = SynthesisConfig(noise_scale=0, noise_w_scale=0, length_scale=1.1, volume=0.5)
+
+    @cache
+    def speak(text, then_silence=0):
+        chunks = [Frame(c.audio_int16_array, c.sample_rate) for c in voice.synthesize(text, steady)]
+        speech = resample(joined(*chunks), 16000)
+        return joined(Frame.silence(0.2, 16000), speech, Frame.silence(then_silence, 16000))
+
+    return speak
