@@ -2,53 +2,81 @@
 
 import copy
 import inspect
-from collections.abc import AsyncGenerator, Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import aclosing
-from dataclasses import KW_ONLY, dataclass
-from typing import TYPE_CHECKING
+from dataclasses import KW_ONLY, dataclass, field
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
 from callspan.protocols.events import Actions, Blob, Event, Part
 from callspan.protocols.negotiation import Modality
+from callspan.protocols.questions import Form
+from callspan.protocols.records import ModelStatus
 from callspan.protocols.wire import Json
 
 from .sessions import Sessions
 from .store.sessions import Session
+from .tools import Tool
 
 if TYPE_CHECKING:
     from .call import Call
 
-Piece = str | Part | Event
+Piece = str | Part | Event | Form
 Reply = Callable[["Turn"], AsyncGenerator[Piece] | Awaitable[Piece | None]]
 Live = Callable[["Call"], Awaitable[None]]
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    """What a request may choose for one run."""
+
+    streaming: bool = True
+    audio: bool = False
+    """Whether an agent that only takes calls should be heard as well as read."""
+    uploads: Sequence[Blob] = ()
+    """The contents of the files that the message only refers to."""
+    metadata: Json | None = None
+    model_id: int | None = None
+    tool_settings: Mapping[str, Json] = field(default_factory=dict)
 
 
 class Turn:
     """One message from the user, typed or spoken, with what is needed to answer it."""
 
-    def __init__(self, message: Event, session: Session, sessions: Sessions) -> None:
+    def __init__(
+        self,
+        message: Event,
+        session: Session,
+        sessions: Sessions,
+        options: RunOptions | None = None,
+    ) -> None:
+        options = options or RunOptions()
         self.message = message
+        self.text = message.text
+        self.attachments = [*message.attachments, *options.uploads]
+        own = {k: v for k, v in (message.custom_metadata or {}).items() if k != "callspan"}
+        self.metadata = own if options.metadata is None else options.metadata
         self.app, self.user_id, self.session_id = session.key
+        self.streaming, self.model_id = options.streaming, options.model_id
+        self.tool_settings = options.tool_settings
+        self.files = sessions.artifacts.of(session.key)
         self._saved_state = session.state | message.actions.state_delta
         self.state: Json = copy.deepcopy(self._saved_state)
         """Keys that the agent sets or changes here are saved with its reply."""
+        self.call: Call | None = None
+        """The call in which the message came, if it came in one."""
         self._session, self._sessions = session, sessions
 
-    @property
-    def text(self) -> str:
-        return self.message.text
-
-    @property
-    def attachments(self) -> list[Blob]:
-        return self.message.attachments
-
-    @property
-    def metadata(self) -> Json:
-        return {k: v for k, v in (self.message.custom_metadata or {}).items() if k != "callspan"}
-
     async def history(self) -> list[Event]:
-        """Read everything that was written or said before this message, oldest first."""
-        events = await self._sessions.events(self._session)
-        return [e for e in events if (e.parts or e.text) and e.id != self.message.id]
+        """Read everything that was written, said or done before this message, oldest first."""
+        return [e for e in await self._sessions.history(self._session) if e.id != self.message.id]
+
+    async def events(self) -> list[Event]:
+        """Read every earlier event, including those that only mark or change something."""
+        return [e for e in await self._sessions.events(self._session) if e.id != self.message.id]
+
+    async def upload(self, address: str) -> Blob:
+        """Read a file of this user that a message refers to with `fileData`."""
+        return await self._sessions.artifacts.load_upload(address, self.user_id)
 
     def take_state_changes(self) -> list[Event]:
         """Return an event for what changed since the last time. A deleted key becomes null."""
@@ -58,11 +86,19 @@ class Turn:
         return [Event(actions=Actions(state_delta=changes))] if changes else []
 
 
+class Member(NamedTuple):
+    """An agent that another one works with: in a fixed flow, by asking it, or by yielding to it."""
+
+    agent: "Agent"
+    kind: Literal["flow", "delegate", "handoff"]
+
+
 @dataclass(frozen=True)
 class Agent:
     """Answers turns with `reply`, handles whole calls with `live`, or both.
 
-    An agent with `reply` alone is given a voice on calls.
+    An agent with `reply` alone is given a voice on calls. One with `live` alone answers a text
+    request in a short call of its own.
     """
 
     name: str
@@ -74,6 +110,12 @@ class Agent:
     """Said when a call begins."""
     speculative: bool = False
     """Promises that `reply` has no side effects, so it may start before a question is certain."""
+    # The rest describes the agent, for requests to be checked against and for the console.
+    tools: Sequence[Tool] = ()
+    members: Sequence[Member] = ()
+    model_ids: frozenset[int] = frozenset()
+    title: Callable[[str], Awaitable[str]] | None = None
+    """Names a conversation after its first question."""
 
     def __post_init__(self) -> None:
         if not (self.reply or self.live):
@@ -81,29 +123,54 @@ class Agent:
         if self.name == "user":
             raise ValueError("An Agent cannot be named 'user': that marks the caller's events.")
 
+    def team(self) -> Iterator["Agent"]:
+        """Give this agent and all below it."""
+        yield self
+        for member in self.members:
+            yield from member.agent.team()
+
     async def answer(self, turn: Turn) -> AsyncGenerator[Event]:
         """Run `reply`, and give each piece as an event."""
+        has_text = False
+        async with aclosing(self._pieces(turn)) as pieces:
+            async for piece in pieces:
+                if isinstance(piece, Form):
+                    text = "\n\n" * has_text + piece.text
+                    yield Event.of(text, partial=True).noting(form=piece.model_dump())
+                    return
+                if piece != "":
+                    event = _as_event(piece)
+                    has_text = bool(event.partial) and (has_text or bool(event.text))
+                    yield event
+
+    async def _pieces(self, turn: Turn) -> AsyncGenerator[Piece]:
         assert self.reply
         result = self.reply(turn)
         if isinstance(result, AsyncGenerator):
             async with aclosing(result) as pieces:
                 async for piece in pieces:
-                    if piece != "":
-                        yield _as_event(piece)
+                    yield piece
         elif not inspect.isawaitable(result):
             raise TypeError(f"reply of agent {self.name!r} must be defined with 'async def'.")
         elif whole := await result:
-            yield _as_event(whole)
+            yield whole
 
 
-def _as_event(piece: Piece) -> Event:
+def _as_event(piece: object) -> Event:
     if isinstance(piece, Event):
         return piece
     if isinstance(piece, str):
         return Event.of(piece, partial=True)
     if isinstance(piece, Part):
         return Event.of(piece, partial=piece.text is not None or None)
-    raise TypeError(f"reply must yield a str, a Part or an Event, not {type(piece).__name__}.")
+    raise TypeError(f"reply must yield a str, Part, Event or Form, not {type(piece).__name__}.")
+
+
+class Loading(Protocol):
+    """A model that takes a while to become ready."""
+
+    @property
+    def status(self) -> ModelStatus: ...
 
 
 @dataclass(frozen=True)
@@ -116,3 +183,4 @@ class App:
     """The agent's own, or the cascade that gives it a voice."""
     modalities: frozenset[Modality] = frozenset(Modality)
     record: bool = True
+    models: Sequence[Loading] = ()

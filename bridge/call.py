@@ -1,7 +1,7 @@
 """What a live agent sees, whoever is calling."""
 
 import asyncio
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable, Callable
 
 from callspan.audio.frame import Frame
 from callspan.audio.resample import Resampler
@@ -10,6 +10,7 @@ from callspan.protocols.records import ReplyDelay
 
 from .agent import Turn
 from .duplex import Duplex
+from .outlet import Link
 from .sessions import Sessions
 from .store.sessions import Session
 
@@ -19,7 +20,11 @@ _LONGEST_FRAME = 0.26
 class Call:
     """One live connection. The agent's coroutine is cancelled when the caller hangs up."""
 
-    def __init__(self, duplex: Duplex, session: Session, sessions: Sessions) -> None:
+    def __init__(
+        self, duplex: Duplex, session: Session, sessions: Sessions, link: Link | None = None
+    ) -> None:
+        self.link = link
+        """The connection, for what only one kind of it can do. A text request has none."""
         self.app, self.user_id, self.session_id = session.key
         self.options = duplex.options
         self.position = 0.0
@@ -55,6 +60,8 @@ class Call:
                 if duplex.timeline.reach(self.position):
                     duplex.playout.notice_clock_jump()
                 continue
+            if item is Signal.AUDIO_STOPPED and duplex.away:
+                continue  # The rest of the sentence will come when the caller is back.
             duplex.output.just_interrupted = False
             if isinstance(item, Signal):
                 wait = None
@@ -91,6 +98,12 @@ class Call:
         """
         return self._duplex.output.interrupt()
 
+    def hang_up(self, first: Callable[[], Awaitable[None]] | None = None) -> None:
+        """End the call once the current turn has been played, and after doing `first`."""
+        self._duplex.output.turn_ended.clear()
+        if not self._duplex.parting.done():
+            self._duplex.parting.set_result(first)
+
     async def played(self) -> None:
         """Wait until the caller has heard everything sent so far."""
         await self._duplex.played()
@@ -99,7 +112,13 @@ class Call:
         """Return the session's state and history as they stand for this message."""
         self._duplex.store_typed()
         await self._duplex.playout.settle()
-        return Turn(message, await self._sessions.find(self._session.number), self._sessions)
+        turn = Turn(message, await self._sessions.find(self._session.number), self._sessions)
+        turn.call = self
+        return turn
+
+    async def history(self) -> list[Event]:
+        """Read everything that was written, said or done before this call."""
+        return await self._sessions.history(self._session)
 
     async def report(self, delay: ReplyDelay) -> None:
         """Add a turn's reply delay to the call's record."""

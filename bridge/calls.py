@@ -3,8 +3,8 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncGenerator, Callable, Coroutine
-from contextlib import suppress
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -88,6 +88,7 @@ class Calls:
             if earlier:
                 earlier.end(Conflict("Replaced by a newer socket on this session."))
                 await earlier.over.wait()
+            session = await self._sessions.find(session.number)  # The history may have grown.
             held.started = await self._announce(session, record)
             return await self._run(held, app, session, options, link)
         finally:
@@ -109,8 +110,15 @@ class Calls:
 
     async def of_session(self, session: Session) -> list[CallRecord]:
         """List a session's calls, the oldest first."""
+        return await self._with_status(self._sessions.calls(session))
+
+    async def recent(self, app: str, user: str | None, limit: int) -> list[CallRecord]:
+        """List an app's calls, of one user or of all, the newest first."""
+        return await self._with_status(self._sessions.recent_calls(app, user, limit))
+
+    async def _with_status(self, reading: Awaitable[list[CallRecord]]) -> list[CallRecord]:
         live = {call_id: held.record for call_id, held in self._by_id.items()}
-        stored = await self._sessions.calls(session)
+        stored = await reading
         live |= {call_id: held.record for call_id, held in self._by_id.items()}
         return [
             live.get(call.id) or (call.but(status="cut_short") if call.status == "live" else call)
@@ -128,15 +136,24 @@ class Calls:
             await held.recorder.flush()
         return await self._recordings.open(call.id)
 
+    @asynccontextmanager
     async def follow(
-        self, app: str, *, heartbeat: float, on_overflow: Callable[[], None]
-    ) -> AsyncGenerator[bytes]:
+        self, app: str, *, on_overflow: Callable[[], None]
+    ) -> AsyncIterator[AsyncGenerator[bytes]]:
         """Give SSE bytes: the app's running calls, then each start and end."""
+
+        async def chunks() -> AsyncGenerator[bytes]:
+            batch = running
+            while True:
+                yield b"".join(news.message for news in batch)
+                if not (batch := await subscription.take()):
+                    return
+
         with self._hub.subscribe([_topic(app)], on_overflow) as subscription:
-            running = (held for held in self._by_id.values() if held.record.app_name == app)
-            yield sse.HEARTBEAT + b"".join(h.started.message for h in running if h.started)
-            while (batch := await subscription.take(heartbeat)) is not None:
-                yield b"".join(news.message for news in batch) or sse.HEARTBEAT
+            running = [
+                h.started for h in self._by_id.values() if h.started and h.record.app_name == app
+            ]
+            yield chunks()
 
     async def _announce(self, session: Session, record: CallRecord) -> News:
         last_event = await self._sessions.save_call(session, record)
@@ -157,9 +174,9 @@ class Calls:
 
         def recording_failed(message: str) -> None:
             record.recording_error = message
-            duplex.playout.add_now(Event(custom_metadata={"callspan": {"recordingError": message}}))
+            duplex.playout.add_now(Event().noting(recordingError=message))
 
-        greeting = bool(app.agent.greeting)
+        greeting = bool(app.agent.greeting and options.greet)
         ready = Ready(**dict(options), call_id=record.id, greeting=greeting, recording=app.record)
         link.begin(ready, author, record.invocation_id)
         async with asyncio.TaskGroup() as tasks:
@@ -168,8 +185,14 @@ class Calls:
                 recorder = self._recordings.start(record.id, timeline, recording_failed)
                 journal.recorder = held.recorder = recorder
                 helpers.append(tasks.create_task(recorder.keep_flushing()))
-            call = Call(duplex, session, self._sessions)
-            await _race(held, _read(link, duplex), link.watch(), _speak(app, call, duplex))
+            call = Call(duplex, session, self._sessions, link)
+            await _race(
+                held,
+                _read(link, duplex),
+                link.watch(),
+                _speak(app, call, duplex),
+                duplex.await_parting(),
+            )
             await duplex.wind_up()
             for helper in helpers:
                 helper.cancel()

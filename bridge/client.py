@@ -1,91 +1,33 @@
 """A small asynchronous client for a callspan server."""
 
-import asyncio
-import json
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any, Self
 
 import aiohttp
 from yarl import URL
 
-from callspan.audio.frame import Frame
-from callspan.audio.resample import Resampler
 from callspan.protocols import sse
-from callspan.protocols.events import USER, Event, Signal
-from callspan.protocols.live import SUBPROTOCOL, Ready
+from callspan.protocols.errors import ClientError
+from callspan.protocols.events import USER, Event
+from callspan.protocols.live import SUBPROTOCOL
 from callspan.protocols.records import CallNews, CallRecord
 from callspan.protocols.wire import Json
 
 if TYPE_CHECKING:
-    from websockets.asyncio.client import ClientConnection
+    from .live_call import LiveCall
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 
-_SIGNALS = {
-    Signal.ACTIVITY_START: '{"activity_start":{}}',
-    Signal.ACTIVITY_END: '{"activity_end":{}}',
-    Signal.AUDIO_STREAM_END: '{"audio_stream_end":true}',
-    Signal.CLOSE: '{"close":true}',
-}
-
-
-class ClientError(Exception):
-    """The server refused a request, or could not be reached. `status` is None if the latter."""
-
-    def __init__(self, message: str, status: int | None = None) -> None:
-        super().__init__(message)
-        self.status = status
-
-
-class CallClosed(ClientError):
-    """A call's socket is closed."""
-
-    def __init__(self, code: int, reason: str) -> None:
-        super().__init__(f"The call closed with {code}: {reason or 'no reason given'}")
-        self.code, self.reason = code, reason
-
-
-class LiveCall:
-    """The caller's end of a call. Iterate over it for the agent's frames and events."""
-
-    def __init__(self, socket: "ClientConnection", ready: Ready) -> None:
-        self._socket, self.ready = socket, ready
-        self._resampler = Resampler(ready.input_rate)
-
-    async def send(self, item: Frame | Signal | str) -> None:
-        """Send audio at any rate, a signal or a typed message."""
-        with _closing():
-            if isinstance(item, Frame):
-                await self._socket.send(self._resampler.push(item).pcm)
-            elif isinstance(item, Signal):
-                if tail := self._resampler.flush().pcm:
-                    await self._socket.send(tail)
-                await self._socket.send(_SIGNALS[item])
-            else:
-                await self._socket.send(json.dumps({"content": {"parts": [{"text": item}]}}))
-
-    async def receive(self) -> Frame | Event:
-        with _closing():
-            message = await self._socket.recv()
-        if isinstance(message, bytes):
-            return Frame.from_pcm(message, self.ready.output_rate)
-        return Event.model_validate_json(message)
-
-    async def __aiter__(self) -> AsyncIterator[Frame | Event]:
-        try:
-            while True:
-                yield await self.receive()
-        except CallClosed as closed:
-            if closed.code != 1000:
-                raise
-
 
 class Client:
-    """Use it in `async with`. It acts as one user."""
+    """Use it in `async with`. It acts as one user: by default the key's, or else `user`."""
 
-    def __init__(self, url: str = DEFAULT_URL, *, user: str = USER) -> None:
-        self.user = user
+    def __init__(
+        self, url: str = DEFAULT_URL, *, user: str | None = None, key: str | None = None
+    ) -> None:
+        self.user, self._asks_who = user or USER, bool(key and not user)
+        self._headers = {"Authorization": f"Bearer {key.strip()}"} if key else {}
         try:
             self.url = URL(url if "://" in url else f"http://{url}")
         except ValueError:
@@ -95,7 +37,18 @@ class Client:
 
     async def __aenter__(self) -> Self:
         timeout = aiohttp.ClientTimeout(sock_connect=10, sock_read=120)
-        self._http = aiohttp.ClientSession(timeout=timeout, connector=aiohttp.TCPConnector(limit=0))
+        self._http = aiohttp.ClientSession(
+            timeout=timeout, connector=aiohttp.TCPConnector(limit=0), headers=self._headers
+        )
+        try:
+            if (
+                self._asks_who
+                and (me := await self._json("GET", self.url / "me"))["right"] != "service"
+            ):
+                self.user = me["userId"]
+        except BaseException:
+            await self._http.close()
+            raise
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -157,33 +110,44 @@ class Client:
         modalities: Sequence[str] = ("AUDIO",),
         input_rate: int = 16_000,
         output_rate: int = 24_000,
-    ) -> AsyncIterator[LiveCall]:
+        resume: bool = True,
+    ) -> AsyncIterator["LiveCall"]:
+        # Imported here, because a server has no use for the WebSocket client.
         from websockets import Subprotocol, WebSocketException
-        from websockets.asyncio.client import connect
+        from websockets.asyncio.client import ClientConnection, connect
+
+        from .live_call import LiveCall
 
         url = (self.url / "run_live").with_scheme("wss" if self.url.scheme == "https" else "ws")
         url %= {"app_name": app, "user_id": self.user, "session_id": session}
         url %= {"modalities": modalities, "input_rate": input_rate, "output_rate": output_rate}
-        try:
-            socket = await connect(
-                str(url),
-                subprotocols=[Subprotocol(SUBPROTOCOL)],
-                compression=None,
-                max_size=None,
-                # A server that is still loading its models may leave our pings unread.
-                ping_timeout=None,
-                proxy=None,
-            )
-        except (OSError, WebSocketException) as error:
-            raise self._unreachable() from error
-        try:
+        url %= {"enable_session_resumption": str(resume)}
+
+        async def dial(query: Json) -> ClientConnection:
+            try:
+                socket = await connect(
+                    str(url % query),
+                    subprotocols=[Subprotocol(SUBPROTOCOL)],
+                    additional_headers=self._headers,
+                    compression=None,
+                    max_size=None,
+                    # A server that is still loading its models may leave our pings unread.
+                    ping_timeout=None,
+                    open_timeout=5,
+                    proxy=None,
+                )
+            except (OSError, WebSocketException) as error:
+                raise self._unreachable() from error
             if socket.subprotocol != SUBPROTOCOL:
+                await socket.close()
                 raise ClientError(f"{self.url} is not a callspan server. Check the address.")
-            with _closing():
-                ready = Ready.parse(json.loads(await socket.recv())["ready"])
-            yield LiveCall(socket, ready)
+            return socket
+
+        call = await LiveCall.open(dial)
+        try:
+            yield call
         finally:
-            await _hang_up(socket)
+            await call.hang_up()
 
     def _sessions(self, app: str, user: str | None = None) -> URL:
         return self.url / "apps" / app / "users" / (user or self.user) / "sessions"
@@ -216,24 +180,3 @@ class Client:
                 *blocks, rest = (rest + chunk).split(b"\n\n")
                 for message in filter(None, map(sse.decode, blocks)):
                     yield message
-
-
-@contextmanager
-def _closing() -> Iterator[None]:
-    from websockets import ConnectionClosed
-
-    try:
-        yield
-    except ConnectionClosed as closed:
-        if closed.rcvd is None:
-            raise CallClosed(1006, "the connection was lost") from None
-        raise CallClosed(closed.rcvd.code, closed.rcvd.reason) from None
-
-
-async def _hang_up(socket: "ClientConnection") -> None:
-    """Close while reading on, for unread audio would keep the server's answer from arriving."""
-    closing = asyncio.create_task(socket.close())
-    with suppress(CallClosed), _closing():
-        async for _ in socket:
-            pass
-    await closing

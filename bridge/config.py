@@ -27,10 +27,12 @@ from pydantic_settings import (
 
 from callspan.protocols.errors import SetupError
 
+from .phone_settings import PhoneSettings
+
 FILE_NAME = "callspan.toml"
 _PREFIX = "CALLSPAN_"
 # These are read by the commands, and are no settings of the server.
-_OTHER_VARIABLES = {"CALLSPAN_CONFIG", "CALLSPAN_URL"}
+_OTHER_VARIABLES = {"CALLSPAN_CONFIG", "CALLSPAN_KEY", "CALLSPAN_URL"}
 
 
 def _as_list(value: Any) -> Any:
@@ -49,6 +51,19 @@ def _check_origin(origin: str) -> str:
     return origin.rstrip("/").lower()
 
 
+def _check_url(url: str) -> str:
+    if not re.fullmatch(r"https?://[^/?#@\s]+(/[^?#\s]*)?", url):
+        raise ValueError("write an address such as https://calls.example.com")
+    return url.rstrip("/")
+
+
+def _check_prefix(prefix: str) -> str:
+    if not re.fullmatch(r"[\w./~-]*", prefix, re.ASCII):
+        raise ValueError("write a path such as /voice")
+    return f"/{prefix.strip('/')}".rstrip("/")
+
+
+LogLevel = Literal["debug", "info", "warning", "error", "critical"]
 UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
 Origins = Annotated[
     list[Annotated[str, AfterValidator(_check_origin)]], NoDecode, BeforeValidator(_as_list)
@@ -77,7 +92,7 @@ class AppSettings(_Table):
     record: bool | None = None
 
 
-class Settings(BaseSettings):
+class Settings(PhoneSettings):
     model_config = SettingsConfigDict(
         env_prefix=_PREFIX, env_nested_delimiter="__", env_ignore_empty=True, frozen=True
     )
@@ -95,17 +110,30 @@ class Settings(BaseSettings):
     session_service_uri: str | None = None
     auto_create_session: bool = False
     allow_origins: Origins = []
+    public_url: Annotated[str, AfterValidator(_check_url)] | None = None
+    url_prefix: Annotated[str, AfterValidator(_check_prefix)] = ""
+    log_level: Annotated[LogLevel, BeforeValidator(lambda level: str(level).lower())] = "info"
+    runs_per_minute: int = Field(default=120, ge=1)
+    first_reply_timeout: float = Field(default=30, gt=0)
     record: bool = True
     min_free_mib: int = Field(default=200, ge=0)
     max_calls: int = Field(default=500, ge=1)
     run_timeout: float = Field(default=600, gt=0)
     heartbeat: float = Field(default=15, gt=0)
+    resume_seconds: float = Field(default=30, gt=0)
     speech: SpeechSettings = SpeechSettings()
     apps: dict[str, AppSettings] = {}
 
     @property
     def database_uri(self) -> str:
-        return self.session_service_uri or f"sqlite:///{self.data_dir / 'callspan.db'}"
+        return self.session_service_uri or self.keys_uri
+
+    @property
+    def keys_uri(self) -> str:
+        """Keys outlive sessions that are only in memory, or a restart would open the server."""
+        if self.session_service_uri in (None, "memory://"):
+            return f"sqlite:///{self.data_dir / 'callspan.db'}"
+        return str(self.session_service_uri)
 
 
 def load_settings(file: Path | None = None, **flags: Any) -> Settings:

@@ -1,6 +1,7 @@
 """The parts of a running server, put together once and shared by every API."""
 
 import asyncio
+import os
 import tempfile
 from collections.abc import AsyncIterator, Coroutine, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -9,15 +10,19 @@ from typing import Any, TypeVar
 
 from callspan.protocols.errors import Failure, NotFound, Restarting, SessionNotFound
 
+from .access import Access
 from .agent import App
+from .artifacts import Artifacts
 from .calls import Calls
 from .config import Settings
 from .hub import Hub
 from .recordings import Recordings
 from .runs import Runs
 from .sessions import Sessions
+from .store.blobs import Blobs
 from .store.database import MEMORY, Database
 from .store.sessions import SessionKey
+from .tickets import Tickets
 
 T = TypeVar("T")
 
@@ -28,6 +33,7 @@ class Core:
         settings: Settings,
         apps: Mapping[str, App | Failure],
         database: Database,
+        access: Access,
         files: Path,
     ) -> None:
         """An app that could not be loaded is given as the failure that its users get."""
@@ -35,7 +41,12 @@ class Core:
         self.apps = {name: app for name, app in sorted(apps.items()) if isinstance(app, App)}
         self._broken = {name: app for name, app in apps.items() if isinstance(app, Failure)}
         self.hub = Hub()
-        self.sessions = Sessions(database, self.hub)
+        self.access = access
+        self.tickets = Tickets()
+        self._database = database
+        self.sessions = Sessions(
+            database, self.hub, Artifacts(database, Blobs(files / "artifacts"))
+        )
         self.recordings = Recordings(files / "recordings", settings.min_free_mib * 2**20)
         self.runs = Runs(self.sessions, settings.run_timeout)
         self.calls = Calls(self.sessions, self.hub, self.recordings, settings.max_calls)
@@ -51,12 +62,23 @@ class Core:
             raise NotFound("App not found. GET /list-apps names those that are served.")
         return self.apps[name]
 
+    async def database_answers(self) -> bool:
+        try:
+            await asyncio.wait_for(self._database.run(lambda db: db.exec_driver_sql("SELECT 1")), 2)
+        except Exception:
+            return False
+        return True
+
     async def finish(self, work: Coroutine[Any, Any, T]) -> T:
         """Do work to its end, even if the request that wants it goes away."""
+        return await asyncio.shield(self.spawn(work))
+
+    def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        """Start work that the server waits for when it stops."""
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
-        return await asyncio.shield(task)
+        return task
 
     async def delete_session(self, key: SessionKey) -> None:
         """Delete a session with all that it holds, if it exists."""
@@ -68,6 +90,7 @@ class Core:
                 await self.calls.end(session, SessionNotFound())
                 await self.recordings.delete(call_ids)
                 await self.runs.stop(session, SessionNotFound())
+            await self.sessions.artifacts.of(key).delete_all()
 
         await self.finish(delete())
 
@@ -84,9 +107,16 @@ async def open_core(settings: Settings, apps: Mapping[str, App | Failure]) -> As
     async with AsyncExitStack() as stack:
         database = await Database.open(settings.database_uri)
         stack.push_async_callback(database.close)
-        files = settings.data_dir
+        files, keys = settings.data_dir, database
         if settings.database_uri == MEMORY:
             files = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="callspan-")))
-        core = Core(settings, apps, database, files)
+            keys = await Database.open(settings.keys_uri)
+            stack.push_async_callback(keys.close)
+        # Whoever protected `adk api_server` with this variable must not lose that by switching.
+        access = Access(keys, fixed_key=os.environ.get("ADK_API_TOKEN"))
+        core = Core(settings, apps, database, access, files)
         stack.push_async_callback(core.recordings.close)
+        sweeper = asyncio.create_task(access.keep_sweeping())
+        stack.push_async_callback(asyncio.wait, [sweeper])
+        stack.callback(sweeper.cancel)
         yield core

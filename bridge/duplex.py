@@ -1,9 +1,11 @@
 """The server's side of a call: both directions, on one clock."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 
 from callspan.audio.frame import Frame
 from callspan.protocols.events import Event, Signal
+from callspan.protocols.live import Arrival, Presence, Progress
 from callspan.protocols.negotiation import CallOptions
 
 from .inbox import Inbox
@@ -23,17 +25,16 @@ class Duplex:
         self.inbox = Inbox()
         self.playout = Playout(timeline, outlet)
         self.output = Output(options, timeline, self.playout, outlet)
+        self.away = False
+        self.parting: asyncio.Future[Callable[[], Awaitable[None]] | None] = asyncio.Future()
         self.typed: Event | None = None
         """The caller's event that the agent has in hand. It is stored once the agent reacts, so
         that a reply which it cuts short comes first in the history."""
 
-    async def receive(self, item: Frame | Event | Signal) -> None:
+    async def receive(self, item: Arrival) -> None:
         """Take in what the caller sent, waiting if the agent or the disk is far behind."""
         if not isinstance(item, Frame):
-            if isinstance(item, Signal):
-                self.timeline.pause_caller()
-            at = max(self.timeline.now(), self.timeline.caller_end)
-            self.inbox.put(item.during(at, at) if isinstance(item, Event) else item, at)
+            self._note(item)
         elif item.seconds > _LONGEST_FRAME:
             for piece in item.split(_LONGEST_FRAME):
                 await self.receive(piece)
@@ -45,6 +46,26 @@ class Duplex:
                 await self.outlet.flush()
         if self.inbox.full:
             await self.inbox.room()
+
+    def _note(self, item: Event | Signal | Progress | Presence) -> None:
+        if isinstance(item, Event | Signal):
+            if isinstance(item, Signal):
+                self.timeline.pause_caller()
+            at = max(self.timeline.now(), self.timeline.caller_end)
+            self.inbox.put(item.during(at, at) if isinstance(item, Event) else item, at)
+            return
+        if isinstance(item, Presence):
+            self.away = item is Presence.AWAY
+        match item:
+            case Progress(played=float(seconds)):
+                self.timeline.note_played(seconds)
+            case Presence.AWAY:
+                self.playout.hold()
+            case Presence.BACK:
+                self.timeline.note_played(self.playout.sent)
+            case Presence.BACK_WITHOUT_LOSS:
+                self.timeline.expect_late_caller()
+        self.playout.notice_clock_jump()
 
     def store_typed(self) -> None:
         if self.typed:
@@ -60,12 +81,20 @@ class Duplex:
 
     @property
     def unplayed(self) -> float:
-        return max(self.timeline.agent_end - self.timeline.now(), 0.0)
+        return max(self.timeline.agent_end - self.timeline.playhead(), 0.0)
 
     async def played(self) -> None:
         await self.playout.empty()
         while (left := self.unplayed) > 0.001:  # noqa: ASYNC110 - the clock can jump meanwhile
             await asyncio.sleep(min(left, 0.1))
+
+    async def await_parting(self) -> None:
+        """Return when the agent has asked to hang up, and its farewell is over."""
+        first = await self.parting
+        await self.output.turn_ended.wait()
+        await self.played()
+        if first:
+            await first()
 
     async def wind_up(self) -> None:
         """Deliver what was still under way when the call ended."""

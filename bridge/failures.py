@@ -3,7 +3,7 @@
 import logging
 import secrets
 
-from callspan.protocols.errors import Failure
+from callspan.protocols.errors import Failure, Stopped
 from callspan.protocols.events import Event
 
 log = logging.getLogger(__name__)
@@ -21,4 +21,10 @@ def explain(error: BaseException, culprit: str = "The server") -> Failure:
 
 
 def as_event(failure: Failure) -> Event:
-    return Event(error_code=failure.code, error_message=str(failure))
+    event = Event(error_code=failure.code, error_message=str(failure))
+    # As text, the note of a stop is part of what the next turn reads.
+    return (
+        event.but(content=Event.of(f"[{failure}]").content)
+        if isinstance(failure, Stopped)
+        else event
+    )

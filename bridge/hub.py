@@ -46,19 +46,15 @@ class Subscription:
         self.ended = True
         self._changed.set()
 
-    async def take(self, patience: float) -> list[News] | None:
-        """Return the backlog, which is empty after `patience` quiet seconds, or None at the end."""
-        if not self._backlog and not self.ended:
+    async def take(self) -> list[News]:
+        """Wait for news and return all of it. Nothing means that the subscription has ended."""
+        while not self._backlog and not self.ended:
             self._changed.clear()
-            alarm = asyncio.get_running_loop().call_later(patience, self._changed.set)
-            try:
-                await self._changed.wait()
-            finally:
-                alarm.cancel()
+            await self._changed.wait()
         batch = list(self._backlog)
         self._backlog.clear()
         self._bytes = 0
-        return None if self.ended and not batch else batch
+        return batch
 
 
 class Hub:

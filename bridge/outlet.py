@@ -4,7 +4,7 @@ from typing import Protocol
 
 from callspan.audio.frame import Frame
 from callspan.protocols.events import Event
-from callspan.protocols.live import Item, Ready
+from callspan.protocols.live import Arrival, Ready
 from callspan.protocols.records import ReplyDelay
 
 
@@ -16,7 +16,7 @@ class Link(Protocol):
 
     def begin(self, ready: Ready, author: str, invocation_id: str) -> None: ...
 
-    async def receive(self) -> list[Item]:
+    async def receive(self) -> list[Arrival]:
         """Return what the next message holds, or raise how the call ends."""
 
     def send(self, item: Frame | Event) -> bool:

@@ -1,5 +1,8 @@
 """Turns what an agent sends into what the caller gets: paced audio and whole lines."""
 
+import asyncio
+import math
+
 import numpy as np
 
 from callspan.audio.frame import MAX_RATE, MIN_RATE, Frame
@@ -29,6 +32,7 @@ class Output:
         self._draft = Draft()
         self._reply_start: float | None = None
         self._reply_ended = True
+        self.turn_ended = asyncio.Event()
         self.just_interrupted = False
         """While true, what the agent sends to close the interrupted turn is redundant."""
 
@@ -66,10 +70,10 @@ class Output:
         """Put the caller's own event into the history, behind the reply that it did not cut."""
         if typed.parts:
             self._transcript.note_typed_question()
-        self._playout.add(typed, self._timeline.now())
+        self._playout.add(typed, self._timeline.playhead())
 
     def interrupt(self) -> float:
-        now = self._timeline.now()
+        now = self._timeline.playhead()
         heard = 0.0
         if self._reply_start is not None:
             heard = max(min(now, self._timeline.agent_end) - self._reply_start, 0.0)
@@ -77,6 +81,7 @@ class Output:
             self._playout.add(Event(interrupted=True), now)
             self._playout.add(Event(turn_complete=True), now)
             self.just_interrupted = True
+            self.turn_ended.set()
         return heard
 
     def finish(self) -> None:
@@ -85,13 +90,14 @@ class Output:
 
     def hang_up(self) -> None:
         """The call is over. Leave only events in the queue, all of them due."""
-        if self._timeline.agent_end - self._timeline.now() < _NEGLIGIBLE:
+        if self._timeline.agent_end - self._timeline.playhead() < _NEGLIGIBLE:
+            self._timeline.note_played(math.inf)
             self._timeline.reach(self._timeline.agent_end)
-        self._cut(self._timeline.now())
+        self._cut(self._timeline.playhead())
         self._end_turn()
 
     def _say(self, event: Event) -> None:
-        spoken, now = event.output_transcription, self._timeline.now()
+        spoken, now = event.output_transcription, self._timeline.playhead()
         if spoken and spoken.finished and self.just_interrupted:
             return
         if spoken or event.parts:
@@ -113,7 +119,7 @@ class Output:
                 self._queue([merged])
 
     def _queue(self, events: list[Event]) -> None:
-        now = self._timeline.now()
+        now = self._timeline.playhead()
         for event in events:
             if event.input_transcription:
                 self._playout.add_now(event)
@@ -138,8 +144,9 @@ class Output:
 
     def _end_turn(self) -> None:
         self._flush_audio()
-        self._queue([*self._transcript.end_turn(self._timeline.now()), *self._draft.finish()])
+        self._queue([*self._transcript.end_turn(self._timeline.playhead()), *self._draft.finish()])
         self._timeline.pause_agent()
+        self.turn_ended.set()
         self._reply_ended = True
 
     def _cut(self, now: float) -> bool:
@@ -148,18 +155,22 @@ class Output:
         was_playing = self._timeline.agent_end > now
         if self._transcript.answering:
             self._draft.discard()  # Its written twin holds words that nobody heard.
-        lines = [*self._transcript.interrupt(now), *self._draft.finish(interrupted=True)]
-        self._playout.drop(lambda item, at: at > now and _is_speech(item))
+        dropped = self._playout.drop(lambda item, at: _is_unplayed(item, at > now))
+        unfinished = {item.id for item in dropped if isinstance(item, Event)}
+        lines = [
+            *self._transcript.interrupt(now, unfinished),
+            *self._draft.finish(interrupted=True),
+        ]
         self._resampler.flush()
         if was_playing:
             self._outlet.erase_agent_after(now)
-        self._timeline.pause_agent(at=now)
+        self._timeline.cut_agent(now, self._playout.sent)
         self._reply_start, self._reply_ended = None, True
         self._queue(lines)
         return was_replying or was_playing
 
 
-def _is_speech(item: Frame | Event) -> bool:
+def _is_unplayed(item: Frame | Event, in_future: bool) -> bool:
     if isinstance(item, Frame):
         return True
-    return bool(item.output_transcription or item.turn_complete or item.is_text_delta)
+    return in_future and bool(item.output_transcription or item.turn_complete or item.is_text_delta)

@@ -35,6 +35,8 @@ class Playout:
         self._arrivals = count()
         self._last_due = self._seconds = 0.0
         self._delivering = self._congested = False
+        self.sent = 0.0
+        """The seconds of audio that have been delivered."""
         self._wake = asyncio.Event()
         self._progress = asyncio.Event()
 
@@ -42,37 +44,48 @@ class Playout:
     def settled(self) -> bool:
         """Whether everything that is due has been delivered."""
         return not self._delivering and not (
-            self._heap and self._heap[0].due <= self._timeline.now()
+            self._heap and self._heap[0].due <= self._timeline.playhead()
         )
 
     def play(self, frame: Frame, start: float) -> bool:
         """Send or queue audio, and say whether the agent has to wait for `room`."""
         waits = self._heap or self._delivering or self._congested
-        if waits or start - self._lead > self._timeline.now():
+        if waits or start - self._lead > self._timeline.playhead():
             self.add(frame, start, early=True)
             return self._seconds > MAX_SECONDS
         # Waking the pump for every frame would cost more than sending the frame does.
         self._congested = self._outlet.play(frame, start)
+        self.sent += frame.seconds
         return False
 
     def add(self, item: Frame | Event, at: float, *, early: bool = False) -> None:
         """Queue an item behind the others. An `early` one may run ahead by the lead."""
-        self._last_due = max(self._last_due, self._timeline.now(), at - self._lead if early else at)
+        self._last_due = max(
+            self._last_due, self._timeline.playhead(), at - self._lead if early else at
+        )
         self._push(item, at, self._last_due)
 
     def add_now(self, event: Event) -> None:
         """Queue an event ahead of whatever is not yet due."""
-        now = self._timeline.now()
+        now = self._timeline.playhead()
         self._push(event, now, now)
 
-    def drop(self, unwanted: Callable[[Frame | Event, float], bool]) -> None:
-        """Remove some items and make the others due."""
+    def drop(self, unwanted: Callable[[Frame | Event, float], bool]) -> list[Frame | Event]:
+        """Remove and return some items, and make the others due."""
         waiting, self._heap = sorted(self._heap), []
         self._last_due = self._seconds = 0.0
+        dropped = []
         for entry in waiting:
-            if not unwanted(entry.item, entry.at):
+            if unwanted(entry.item, entry.at):
+                dropped.append(entry.item)
+            else:
                 self.add(entry.item, 0.0)
         self._progress.set()
+        return dropped
+
+    def hold(self) -> None:
+        """Deliver nothing more until the outlet has drained."""
+        self._congested = True
 
     def notice_clock_jump(self) -> None:
         if self._heap:
@@ -97,7 +110,7 @@ class Playout:
                 await self._wake.wait()
                 continue
             # Timers tick in milliseconds, and a shorter one would spin.
-            wait = max(self._heap[0].due - self._timeline.now(), 0.001)
+            wait = max(self._heap[0].due - self._timeline.playhead(), 0.001)
             alarm = loop.call_later(wait, self._wake.set)
             try:
                 await self._wake.wait()
@@ -105,7 +118,7 @@ class Playout:
                 alarm.cancel()
 
     async def _deliver_due(self) -> None:
-        while self._heap and self._heap[0].due <= self._timeline.now():
+        while self._heap and self._heap[0].due <= self._timeline.playhead():
             if self._congested:
                 await self._outlet.drain()
                 self._congested = False
@@ -116,6 +129,7 @@ class Playout:
             try:
                 if isinstance(entry.item, Frame):
                     self._congested = self._outlet.play(entry.item, entry.at)
+                    self.sent += entry.item.seconds
                 else:
                     await self._outlet.deliver(entry.item)
             finally:

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import os
 import random
 import shutil
 from collections.abc import Callable
@@ -17,6 +16,7 @@ from callspan.audio.frame import Frame, Samples
 from callspan.audio.resample import Resampler
 from callspan.audio.wav import StereoWriter
 
+from .store.blobs import private
 from .timeline import Timeline
 
 log = logging.getLogger(__name__)
@@ -170,7 +170,7 @@ class Recorder:
         if shutil.disk_usage(self._path.parent).free < self._min_free_bytes:
             raise _DiskTooFull
         if self._file is None:
-            self._file = open(self._path, "x+b", opener=_private)  # noqa: SIM115
+            self._file = open(self._path, "x+b", opener=private)  # noqa: SIM115
             self._writer = StereoWriter(self._file, RATE)
             self._channels = [_Channel(self._writer, number) for number in (CALLER, AGENT)]
         for channel, steps in zip(self._channels, pending, strict=True):
@@ -183,7 +183,3 @@ class Recorder:
     def _release(self) -> None:
         if self._file:
             self._file.close()
-
-
-def _private(path: str, flags: int) -> int:
-    return os.open(path, flags, 0o600)

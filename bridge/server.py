@@ -1,7 +1,9 @@
 """Puts the core, the backends and the web application together on a port."""
 
 import errno
+import logging
 import os
+import sys
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -11,11 +13,14 @@ from yarl import URL
 
 from callspan.protocols.errors import Failure, SetupError
 
+from .access import SERVICE_USER
 from .agent import App
 from .config import Settings
 from .core import Core, open_core
 from .web.app import make_app
 from .web.origins import is_loopback
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -27,19 +32,40 @@ class Server:
 @asynccontextmanager
 async def serve(settings: Settings, apps: Mapping[str, App | Failure]) -> AsyncIterator[Server]:
     """Serve until the block ends, then close every call with 1012."""
-    if not is_loopback(settings.host):
-        raise SetupError("The server has no keys, so it only binds to loopback. Leave out --host.")
     async with open_core(settings, apps) as core:
         runner = web.AppRunner(
             make_app(core), access_log=None, handler_cancellation=True, shutdown_timeout=1
         )
         await runner.setup()
         try:
+            if settings.public_url or not is_loopback(settings.host):
+                await _ensure_key(core)
             port = await _listen(runner, settings)
             yield Server(str(URL.build(scheme="http", host=settings.host, port=port)), core)
         finally:
             await core.stop()
             await runner.cleanup()
+
+
+async def _ensure_key(core: Core) -> None:
+    """A server that others can reach is never open."""
+    if await core.access.is_locked():
+        return
+    key = await core.access.create_key(SERVICE_USER, service=True)
+    if sys.stderr.isatty():
+        print(
+            f"\nThis server needs a key. Here is one, shown only once:\n\n  {key}\n",
+            file=sys.stderr,
+        )
+        return
+    path = core.settings.data_dir / "first-key"
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    path.unlink(missing_ok=True)
+    path.touch(mode=0o600)
+    path.write_text(key + "\n")
+    log.warning(
+        "This server needs a key. A service key is in %s. Delete that once it is copied.", path
+    )
 
 
 async def _listen(runner: web.AppRunner, settings: Settings) -> int:

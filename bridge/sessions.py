@@ -1,7 +1,8 @@
 """Sessions as the rest of the server uses them: stored first, then announced."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
 
 from callspan.protocols import sse
 from callspan.protocols.errors import Conflict, SessionNotFound
@@ -9,6 +10,7 @@ from callspan.protocols.events import USER, Actions, Event, new_id
 from callspan.protocols.records import CallRecord
 from callspan.protocols.wire import Json
 
+from .artifacts import Artifacts
 from .hub import Hub, News
 from .store import calls
 from .store import sessions as queries
@@ -28,8 +30,8 @@ def audio_topic(session: Session) -> str:
 
 
 class Sessions:
-    def __init__(self, database: Database, hub: Hub) -> None:
-        self._database, self._hub = database, hub
+    def __init__(self, database: Database, hub: Hub, artifacts: Artifacts) -> None:
+        self._database, self._hub, self.artifacts = database, hub, artifacts
 
     async def create(
         self, key: SessionKey, state: Json | None = None, events: Sequence[Event] = ()
@@ -50,6 +52,19 @@ class Sessions:
 
     async def of_user(self, user: str, app: str | None = None) -> list[Session]:
         return await self._database.run(queries.of_user, user, app)
+
+    async def with_id(self, session_id: str, user: str | None) -> list[Session]:
+        return await self._database.run(queries.with_id, session_id, user)
+
+    async def set_title(self, session: Session, title: str) -> None:
+        await self._database.run(queries.set_title, session, title)
+
+    async def set_metadata(self, session: Session, metadata: Json) -> None:
+        await self._database.run(queries.set_metadata, session, metadata)
+
+    async def audit(self, session: Session, request_id: str, action: str, body: Json) -> None:
+        """Record what a client wants on file. No agent and no API ever reads it."""
+        await self._database.run(queries.add_audit, session, request_id, action, body)
 
     async def patch(self, session: Session, delta: Json) -> Session:
         actions = Actions(state_delta=delta)
@@ -82,8 +97,14 @@ class Sessions:
             end = min(start + _PAGE, last)
             yield await self._database.run(queries.read_events, session, after=start, through=end)
 
-    async def events(self, session: Session) -> list[Event]:
-        return [stored.parse() async for page in self.pages(session) for stored in page]
+    async def events(self, session: Session, *, after: int = 0) -> list[Event]:
+        return [
+            stored.parse() async for page in self.pages(session, after=after) for stored in page
+        ]
+
+    async def history(self, session: Session) -> list[Event]:
+        """Return the events in which something was written, said or done."""
+        return [event for event in await self.events(session) if event.parts or event.text]
 
     async def events_of(self, session: Session, invocation_id: str) -> list[Event]:
         rows = await self._database.run(queries.read_events, session, invocation_id=invocation_id)
@@ -96,32 +117,34 @@ class Sessions:
     async def calls(self, session: Session) -> list[CallRecord]:
         return await self._database.run(calls.of_session, session)
 
+    async def recent_calls(self, app: str, user: str | None, limit: int) -> list[CallRecord]:
+        return await self._database.run(calls.recent, app, user, limit)
+
     async def delete(self, session: Session) -> list[str]:
         """Delete a session and end its feeds. Return the ids of the calls that it had."""
         call_ids = await self._database.run(queries.delete, session)
         self._hub.end(events_topic(session))
         return call_ids
 
+    @asynccontextmanager
     async def follow(
-        self,
-        session: Session,
-        *,
-        after: int,
-        audio: bool,
-        heartbeat: float,
-        on_overflow: Callable[[], None],
-    ) -> AsyncGenerator[bytes]:
+        self, session: Session, *, after: int, audio: bool, on_overflow: Callable[[], None]
+    ) -> AsyncIterator[AsyncGenerator[bytes]]:
         """Give SSE bytes: the stored events after a number, then live ones, each exactly once."""
-        topics = [events_topic(session), *([audio_topic(session)] if audio else [])]
-        with self._hub.subscribe(topics, on_overflow) as subscription:
-            # Read only now that we are subscribed, so that nothing falls in between.
-            session = await self.find(session.number)
-            yield sse.HEARTBEAT
+
+        async def chunks() -> AsyncGenerator[bytes]:
             async for page in self.pages(session, after=after):
                 yield b"".join(_as_news(stored).message for stored in page)
-            while (batch := await subscription.take(heartbeat)) is not None:
-                fresh = [n.message for n in batch if not n.number or n.number > session.last_event]
-                yield b"".join(fresh) or sse.HEARTBEAT
+            while batch := await subscription.take():
+                yield b"".join(
+                    n.message for n in batch if not n.number or n.number > session.last_event
+                )
+
+        topics = [events_topic(session), *([audio_topic(session)] if audio else [])]
+        with self._hub.subscribe(topics, on_overflow) as subscription:
+            # Read again now that we are subscribed, so that nothing falls in between.
+            session = await self.find(session.number)
+            yield chunks()
 
 
 def _as_news(stored: StoredEvent) -> News:

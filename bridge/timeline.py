@@ -8,6 +8,7 @@ _CALLER_JITTER = 0.5
 _AGENT_JITTER = 0.1
 # A chunk arrives once it has been captured, but a longer one is more likely a prepared clip.
 _LONGEST_CAPTURE = 0.25
+_ROUNDING = 0.005
 
 
 class Timeline:
@@ -21,10 +22,26 @@ class Timeline:
         self._clock = clock
         self._origin = clock()
         self.caller_end = self.agent_end = 0.0
-        self._caller_flowing = self._agent_flowing = False
+        self._caller_flowing = self._agent_flowing = self._caller_delayed = False
+        self._lag = self._placed = self._discarded = 0.0
 
     def now(self) -> float:
         return self._clock() - self._origin
+
+    def playhead(self) -> float:
+        """Return the moment of the agent's audio that the caller is hearing now."""
+        now = self._clock() - self._origin
+        if self._lag and now - self._lag > self.agent_end:
+            self._lag = 0.0
+        return now - self._lag
+
+    def note_played(self, seconds: float) -> None:
+        """The caller has played or discarded this much of all the agent's audio."""
+        # A late report about a reply that was cut says nothing about the next one.
+        if seconds >= self._discarded - _ROUNDING:
+            unplayed = self._placed - seconds
+            behind = self.now() - (self.agent_end - unplayed) if unplayed > _ROUNDING else 0.0
+            self._lag = max(behind, 0.0)
 
     def reach(self, moment: float) -> bool:
         """Move the clock forward to a moment, and say whether it had to move."""
@@ -36,7 +53,9 @@ class Timeline:
     def place_caller(self, seconds: float) -> float:
         """Return the start of audio that has just arrived."""
         start, now = self.caller_end, self._clock() - self._origin
-        if not self._caller_flowing or now - seconds - start > _CALLER_JITTER:
+        if self._caller_delayed:
+            self._caller_delayed = now - seconds - start > _CALLER_JITTER
+        elif not self._caller_flowing or now - seconds - start > _CALLER_JITTER:
             start = max(start, now - min(seconds, _LONGEST_CAPTURE))
         self.caller_end, self._caller_flowing = start + seconds, True
         return start
@@ -44,16 +63,23 @@ class Timeline:
     def place_agent(self, seconds: float) -> float:
         """Return when audio that is sent now will start to play."""
         start, now = self.agent_end, self._clock() - self._origin
-        if not self._agent_flowing or now - start > _AGENT_JITTER:
-            start = max(start, now)
+        if now - self._lag - start > (_AGENT_JITTER if self._agent_flowing else 0):
+            start, self._lag = now, 0.0
+        self._placed += seconds
         self.agent_end, self._agent_flowing = start + seconds, True
         return start
 
     def pause_caller(self) -> None:
-        self._caller_flowing = False
+        self._caller_flowing = self._caller_delayed = False
 
-    def pause_agent(self, at: float | None = None) -> None:
-        """End the agent's audio where it ends anyway, or cut it at an earlier moment."""
+    def expect_late_caller(self) -> None:
+        """Audio that was held up is about to arrive, and no pause lies before it."""
+        self._caller_delayed = self._caller_flowing
+
+    def pause_agent(self) -> None:
         self._agent_flowing = False
-        if at is not None:
-            self.agent_end = min(self.agent_end, at)
+
+    def cut_agent(self, at: float, sent: float) -> None:
+        """End the agent's audio at a moment. The caller has been sent so many seconds in all."""
+        self.agent_end, self._agent_flowing, self._lag = min(self.agent_end, at), False, 0.0
+        self._placed = self._discarded = sent

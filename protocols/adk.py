@@ -1,10 +1,13 @@
-"""The request bodies of Google ADK's HTTP API."""
+"""Google ADK's HTTP API: its request bodies and its stream."""
 
-from typing import Annotated
+import json
+import time
+from typing import Annotated, Literal
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field
 
-from .errors import InvalidInput
+from . import sse
+from .errors import Failure, InvalidInput
 from .events import USER, Actions, Content, Event, Part
 from .wire import Id, Json, Model
 
@@ -34,6 +37,17 @@ class PatchSession(Model):
     state_delta: Json
 
 
+class SaveArtifact(Model):
+    filename: str
+    artifact: Part
+    custom_metadata: Json | None = None
+
+
+class CreateToken(Model):
+    scope: Literal["talk", "watch"] = "talk"
+    seconds: int = Field(default=300, ge=1, le=7 * 24 * 3600)
+
+
 class RunRequest(Model):
     app_name: Id | None = None
     user_id: Id
@@ -56,3 +70,16 @@ class RunRequest(Model):
             invocation_id=self.invocation_id or "",
             custom_metadata=self.custom_metadata,
         )
+
+
+def stream_frames(event: Event, *, split: bool) -> bytes:
+    """ADK's dev UI shows an event twice if it has both content and artifacts, so ADK splits it."""
+    if not (split and event.parts and event.actions.artifact_delta):
+        return sse.encode(event.encode())
+    halves = event.but(actions=event.actions.but(artifact_delta={})), event.but(content=None)
+    return b"".join(sse.encode(half.encode()) for half in halves)
+
+
+def error_frame(failure: Failure) -> bytes:
+    details = {"error_type": failure.code, "error_message": str(failure), "timestamp": time.time()}
+    return sse.encode(json.dumps({"error": str(failure), "error_details": details}).encode())

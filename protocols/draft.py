@@ -1,5 +1,6 @@
 """Merges the deltas of a written reply."""
 
+import time
 from itertools import groupby
 
 from .errors import TooLarge
@@ -46,6 +47,7 @@ class Draft:
         ]
         content = Content(role="model", parts=parts)
         whole = self._first.but(content=content, partial=False, interrupted=interrupted or None)
+        whole = whole.but(timestamp=time.time())
         self.discard()
         return [whole]
 
@@ -57,5 +59,7 @@ class Draft:
         if self._length > MAX_REPLY_CHARACTERS:
             raise TooLarge(f"The agent's reply is over {MAX_REPLY_CHARACTERS:,} characters long.")
         self._first = self._first or delta
+        if delta.notes:
+            self._first = self._first.noting(**delta.notes)
         self._parts += delta.parts
         return delta.but(id=self._first.id)

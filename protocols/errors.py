@@ -16,6 +16,10 @@ class Failure(Exception):
     close_code: ClassVar[int] = 1011
     code: ClassVar[str] = "internal"
 
+    def __init__(self, message: str = "", *, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
     @property
     def reason(self) -> str:
         """The message, cut between characters to fit a close frame."""
@@ -90,6 +94,37 @@ class TimedOut(Failure):
     status, close_code, code = 504, 1011, "timeout"
 
 
+class UpstreamFailed(Failure):
+    """A model or another service refused or broke. `upstream_status` is what it said."""
+
+    status, code = 502, "upstream_failed"
+
+    def __init__(
+        self, message: str, *, upstream_status: int | None = None, retry_after: float | None = None
+    ) -> None:
+        super().__init__(message, retry_after=retry_after)
+        self.upstream_status = upstream_status
+
+
+class UpstreamBusy(UpstreamFailed):
+    status, code = 429, "rate_limited"
+
+
+class UpstreamDown(UpstreamFailed):
+    status, code = 503, "unavailable"
+
+
+class UpstreamTimedOut(UpstreamFailed):
+    status, code = 504, "timeout"
+
+
+class Stopped(Failure):
+    status, code = 409, "stopped"
+
+    def __init__(self) -> None:
+        super().__init__("The user stopped this answer.")
+
+
 class HungUp(Failure):
     """Not a fault: a call unwinds by raising, also when it ends normally."""
 
@@ -107,3 +142,19 @@ class Dropped(HungUp):
 
 class SetupError(Exception):
     """The server or a command cannot start. Only the operator sees this, so it may name paths."""
+
+
+class ClientError(Exception):
+    """The server refused a request, or could not be reached. `status` is None if the latter."""
+
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class CallClosed(ClientError):
+    """A call's socket is closed."""
+
+    def __init__(self, code: int, reason: str) -> None:
+        super().__init__(f"The call closed with {code}: {reason or 'no reason given'}")
+        self.code, self.reason = code, reason

@@ -204,24 +204,25 @@ class Event(Model):
         return bool(changes or self.error_code or self.usage_metadata or self.finish_reason)
 
     @property
+    def notes(self) -> Json:
+        """callspan's own additions. ADK's event has no key for them but its metadata."""
+        notes = (self.custom_metadata or {}).get("callspan")
+        return notes if isinstance(notes, dict) else {}
+
+    @property
     def span(self) -> Span | None:
         """When this was said, if it was said in a call."""
-        match self.custom_metadata:
-            case {"callspan": {"start": float(start), "end": float(end)}}:
+        match self.notes:
+            case {"start": float(start), "end": float(end)}:
                 return Span(start, end)
         return None
 
-    @property
-    def recording_error(self) -> str | None:
-        match self.custom_metadata:
-            case {"callspan": {"recordingError": str(message)}}:
-                return message
-        return None
+    def noting(self, **notes: Any) -> Self:
+        metadata = {**(self.custom_metadata or {}), "callspan": self.notes | notes}
+        return self.but(custom_metadata=metadata)
 
     def during(self, start: float, end: float) -> Self:
-        # ADK's clients accept no new top-level key, so ours go into the metadata.
-        span = {"start": round(float(start), 3), "end": round(float(max(start, end)), 3)}
-        return self.but(custom_metadata={**(self.custom_metadata or {}), "callspan": span})
+        return self.noting(start=round(float(start), 3), end=round(float(max(start, end)), 3))
 
     def signed(self, author: str, invocation_id: str) -> Self:
         """Fill in whose event this is, unless it says so already."""

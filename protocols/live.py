@@ -1,11 +1,14 @@
 """The messages of /run_live: ADK's wire, and our `callspan.v1` subprotocol on top of it."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
 from itertools import count
 
 import msgspec
 import pybase64
+from pydantic import Field
 
 from callspan.audio.frame import Frame
 
@@ -19,7 +22,27 @@ from .wire import Json, Model, decode_base64, load_json
 SUBPROTOCOL = "callspan.v1"
 MAX_MESSAGE_BYTES = 16 * 2**20
 
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    """How far the caller has got with what it was sent."""
+
+    received: int
+    played: float | None
+    """The seconds of all the agent's audio so far that it has played or discarded."""
+
+
+class Presence(Enum):
+    AWAY = auto()
+    BACK = auto()
+    BACK_WITHOUT_LOSS = auto()
+    """The audio that follows continues the audio before, however late it is."""
+
+
 Item = Frame | Event | Signal
+"""What an agent hears."""
+Arrival = Item | Progress | Presence
+"""What a link gives."""
 
 
 class Binary(bytes):
@@ -37,6 +60,8 @@ class LiveRequest(Model):
     audio_stream_end: bool | None = None
     state_delta: Json | None = None
     close: bool | None = None
+    ack: int | None = None
+    played: float | None = Field(default=None, ge=0, le=1e9)
 
 
 class Ready(CallOptions):
@@ -46,6 +71,12 @@ class Ready(CallOptions):
     greeting: bool
     """Whether the agent speaks first."""
     recording: bool
+    resumed: bool = False
+    """Whether this socket continues the call that the client named, without loss."""
+    received: int = 0
+
+    def as_message(self) -> bytes:
+        return b'{"ready":%b}' % self.encode()
 
 
 class _PlainBlob(msgspec.Struct, forbid_unknown_fields=True):
@@ -84,24 +115,30 @@ class AudioEvents:
 class LiveDialect:
     """Translates for one socket. `extended` means that it speaks `callspan.v1`."""
 
-    def __init__(self, options: CallOptions, *, extended: bool) -> None:
-        self._extended = extended
+    def __init__(
+        self, options: CallOptions, *, extended: bool, check_state: Callable[[Json], None]
+    ) -> None:
+        self.check_state = check_state
+        self.received = 0
+        """The number of the client's last message. Acknowledgements have none."""
+        self.extended = extended
         self._binary_type = f"{PCM};rate={options.input_rate}"
         self._audio = AudioDecoder()
 
     def begin(self, ready: Ready, author: str, invocation_id: str) -> list[bytes]:
         """Return what opens the call. This comes before any `encode`."""
         self._audio_events = AudioEvents(author, invocation_id)
-        return [b'{"ready":%b}' % ready.encode()] if self._extended else []
+        return [ready.as_message()] if self.extended else []
 
     def encode(self, item: Frame | Event) -> bytes:
         if not isinstance(item, Frame):
             return item.encode()
-        return Binary(item.samples.data) if self._extended else self._audio_events.encode(item)
+        return Binary(item.samples.data) if self.extended else self._audio_events.encode(item)
 
-    def decode(self, data: bytes, *, binary: bool = False) -> list[Item]:
+    def decode(self, data: bytes, binary: bool) -> list[Arrival]:
+        self.received += 1
         if binary:
-            if not self._extended:
+            if not self.extended:
                 raise InvalidInput(f"Send JSON text, or offer {SUBPROTOCOL} for binary audio.")
             return [self._audio.decode(self._binary_type, data)]
         try:
@@ -114,10 +151,14 @@ class LiveDialect:
             request = LiveRequest.parse(load_json(data))
         except Malformed as error:
             raise InvalidInput(f"Invalid live request. {error}") from None
+        if self.extended and request.ack is not None:
+            self.received -= 1
+            return [Progress(request.ack, request.played)]
         return list(self._items(request))
 
     def _items(self, request: LiveRequest) -> Iterator[Item]:
         if request.state_delta:
+            self.check_state(request.state_delta)
             yield Event(author=USER, actions=Actions(state_delta=request.state_delta))
         if request.activity_start is not None:
             yield Signal.ACTIVITY_START

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from enum import StrEnum
 from typing import Annotated
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, Field
 
 from .errors import InvalidInput
 from .media import DEFAULT_PCM_RATE, parse_rate
@@ -30,6 +30,8 @@ class CallOptions(Model):
     proactive_audio: bool = False
     enable_affective_dialog: bool = False
     enable_session_resumption: bool = False
+    greet: bool = True
+    """Whether the agent's greeting is wanted."""
 
     @property
     def wants_audio(self) -> bool:
@@ -44,6 +46,10 @@ class CallAddress(Model):
     app_name: Id
     user_id: Id
     session_id: Id
+    # Where a `callspan.v1` client wants to go on.
+    resume: str | None = None
+    received: int = Field(default=0, ge=0)
+    played: float | None = Field(default=None, ge=0, allow_inf_nan=False)
 
 
 def parse_query(

@@ -1,9 +1,9 @@
-"""What is kept about a call, as the calls route and the app feed show it."""
+"""What is kept about calls and artifacts, as the routes and the app feed show it."""
 
 from typing import Literal, Self
 
 from .negotiation import Modality
-from .wire import Model
+from .wire import Json, Model
 
 
 class ReplyDelay(Model):
@@ -62,3 +62,20 @@ class CallNews(Model):
         return cls(
             type="call_started" if started else "call_ended", call=call, last_event_id=last_event_id
         )
+
+
+class ArtifactVersion(Model):
+    version: int
+    create_time: float
+    custom_metadata: Json
+    mime_type: str | None = None
+    display_name: str | None = None
+    raw: bool
+    """Whether the blob holds a file's own bytes, rather than a part as JSON."""
+
+
+class ModelStatus(Model):
+    name: str
+    state: Literal["loading", "ready", "failed"]
+    progress: float | None = None
+    """The share of its current file that has been downloaded, while one is."""

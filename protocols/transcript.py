@@ -5,6 +5,7 @@ replaces the deltas. Times are seconds on the call's clock.
 """
 
 import re
+from collections.abc import Container
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -100,11 +101,11 @@ class Transcript:
         self._asked = False
         return finished
 
-    def interrupt(self, now: float) -> list[Event]:
-        """Return the agent's unplayed lines, cut to the words that were heard."""
+    def interrupt(self, now: float, withheld: Container[str]) -> list[Event]:
+        """Return the agent's open line, and the finished ones that were `withheld`, cut short."""
         if self._answer:
             self._time(self._answer, now)
-        lines = [line for line in self._playing if line.end > now]
+        lines = [line for line in self._playing if line.first.id in withheld]
         lines += [self._answer] if self._answer else []
         cut = [
             _finished(line.first, "output", line.heard_by(now))

@@ -91,7 +91,7 @@ class _Cascade:
         self._early: _Running | None = None
 
     async def converse(self) -> None:
-        if self._agent.greeting:
+        if self._agent.greeting and self._call.options.greet:
             greeting = Answer(self._call, self._voice)
             self._current = self._start(greeting, greeting.greet(self._agent.greeting))
             greeting.release()

@@ -66,4 +66,4 @@ def _serve(name: str, agent: Agent, settings: Settings, models: LocalModels) -> 
 
     recognizer, voice = models.recognizer, models.voice(app.voice or settings.speech.voice)
     speech = Speech(new_detector, recognizer, voice, settings.speech.silence)
-    return App(name, agent, voiced(agent, speech), record=record)
+    return App(name, agent, voiced(agent, speech), record=record, models=models.in_use)

@@ -3,24 +3,45 @@
 import asyncio
 import sys
 from collections.abc import Callable, Coroutine
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
 from callspan.audio.wav import UnreadableAudio
-from callspan.protocols.errors import SetupError
-from callspan.protocols.events import USER
+from callspan.protocols.errors import ClientError, SetupError
 
-from ..client import DEFAULT_URL, ClientError
+from ..client import DEFAULT_URL
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _EXPECTED = (ClientError, SetupError, UnreadableAudio)
 
 
+def setting(name: str, **details: Any) -> Callable[[F], F]:
+    """Declare a flag in both spellings, for ADK's have underscores."""
+    spellings = dict.fromkeys([f"--{name.replace('_', '-')}", f"--{name}"])
+    return click.option(*spellings, name, default=None, **details)
+
+
+def storage_options(command: F) -> F:
+    for option in (
+        click.option("--config", type=Path, envvar="CALLSPAN_CONFIG", help="A callspan.toml."),
+        setting("data_dir", type=Path, help="Where sessions and recordings are kept."),
+        setting("session_service_uri", help="memory:// or sqlite:///PATH."),
+    ):
+        command = option(command)
+    return command
+
+
 def server_options(command: F) -> F:
     """Add the options with which a command finds a running server."""
-    command = click.option("--user", default=USER, show_default=True, help="The user id.")(command)
+    command = click.option(
+        "--key", envvar="CALLSPAN_KEY", help="An API key.  [default: CALLSPAN_KEY]"
+    )(command)
+    command = click.option("--user", help="The user id.  [default: the key's user, or 'user']")(
+        command
+    )
     return click.argument("url", default=DEFAULT_URL, envvar="CALLSPAN_URL")(command)
 
 

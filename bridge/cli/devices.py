@@ -40,7 +40,7 @@ class _Device:
             f"--list-devices with --{kind}-device, or use --file or --text."
         )
         try:
-            self.rate = round(self._sound.query_devices(self._id, kind)["default_samplerate"])
+            self.rate: int = round(self._sound.query_devices(self._id, kind)["default_samplerate"])
         except (ValueError, self._sound.PortAudioError):
             raise self._missing from None
 
@@ -101,6 +101,10 @@ class Speaker(_Device):
     @property
     def sounding(self) -> bool:
         return bool(self._unplayed) or monotonic() < self._quiet_from
+
+    @property
+    def unplayed(self) -> float:
+        return len(self._unplayed) / 2 / self.rate
 
     @contextmanager
     def playing(self) -> Iterator[None]:

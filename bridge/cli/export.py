@@ -31,7 +31,8 @@ from .common import run, server_options
 )
 def command(
     url: str,
-    user: str,
+    user: str | None,
+    key: str | None,
     app: str | None,
     session: str | None,
     call: str,
@@ -41,7 +42,7 @@ def command(
     """Save a call's recording and transcript from the server at URL."""
 
     async def export() -> None:
-        async with Client(url, user=user) as client:
+        async with Client(url, user=user, key=key) as client:
             found = await _find(client, app, session, call)
             names = [f"transcript.{suffix}" for suffix in formats]
             if problem := found.recording_error:

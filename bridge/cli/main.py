@@ -4,7 +4,7 @@ import importlib
 
 import click
 
-_COMMANDS = ("serve", "talk", "watch", "export")
+_COMMANDS = ("serve", "talk", "watch", "export", "keys")
 
 
 class _Commands(click.Group):

@@ -59,7 +59,7 @@ class Screen:
             if event.text:
                 cut = " [interrupted]" if event.interrupted else ""
                 self._console.print(line + Text.assemble(printable(event.text), (cut, "dim")))
-            if problem := event.error_message or event.recording_error:
+            if problem := event.error_message or event.notes.get("recordingError"):
                 self._console.print(Text(printable(f"{label}error: {problem}"), "red"))
         self._refresh()
 

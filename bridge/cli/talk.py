@@ -17,10 +17,11 @@ from callspan.audio import wav
 from callspan.audio.frame import MAX_RATE, MIN_RATE, Frame
 from callspan.audio.resample import Resampler
 from callspan.protocols.captions import line_of
-from callspan.protocols.errors import SetupError
+from callspan.protocols.errors import CallClosed, SetupError
 from callspan.protocols.events import USER, Event, Signal
 
-from ..client import CallClosed, Client, LiveCall
+from ..client import Client
+from ..live_call import LiveCall
 from .common import run, server_options
 from .devices import FRAME_SECONDS, Microphone, Speaker, describe_devices
 from .screen import Screen
@@ -32,7 +33,8 @@ _METER_FLOOR_DB = -60
 @dataclass(frozen=True)
 class _Options:
     url: str
-    user: str
+    user: str | None
+    key: str | None
     app: str | None
     session: str | None
     file: Path | None
@@ -81,7 +83,7 @@ async def _talk(options: _Options) -> None:
     source = clip or microphone
     rate = source.rate if source and MIN_RATE <= source.rate <= MAX_RATE else 24_000
 
-    async with Client(options.url, user=options.user) as client:
+    async with Client(options.url, user=options.user, key=options.key) as client:
         app = await _choose_app(client, options.app)
         session = await client.create_session(app, options.session)
         async with client.call(app, session, input_rate=rate) as call:
@@ -123,6 +125,7 @@ class _Talk:
         self._to_speaker = Resampler(speaker.rate if speaker else call.ready.output_rate)
         self._turn_over = asyncio.Event()
         self._began = monotonic()
+        self._received = 0.0
 
     async def hold(self, speaking: Coroutine[Any, Any, None]) -> None:
         """Speak and listen until either side is done."""
@@ -167,11 +170,18 @@ class _Talk:
             frame = await microphone.read()
             muted = half_duplex and self._speaker is not None and self._speaker.sounding
             await self._call.send(Frame.silence(frame.seconds, frame.rate) if muted else frame)
-            if self._screen and monotonic() - drawn > 0.08:
+            if monotonic() - drawn > 0.08:
                 drawn = monotonic()
-                self._screen.set_status(_meter(frame, muted))
+                if self._speaker:
+                    await self._call.report_played(self._received - self._speaker.unplayed)
+                if self._screen:
+                    lost = Text("Reconnecting…", "yellow")
+                    self._screen.set_status(
+                        lost if self._call.reconnecting else _meter(frame, muted)
+                    )
 
     def _on_audio(self, frame: Frame) -> None:
+        self._received += frame.seconds
         if self._speaker:
             self._speaker.play(self._to_speaker.push(frame))
         if self._save:

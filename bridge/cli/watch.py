@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 import click
 
+from callspan.protocols.errors import ClientError
 from callspan.protocols.records import CallNews
 
-from ..client import Client, ClientError
+from ..client import Client
 from .common import run, server_options
 from .screen import Screen
 
@@ -19,19 +20,23 @@ _RETRIES = 5
 @server_options
 @click.option("--app", help="The app whose calls to follow.  [default: every app]")
 @click.option("--session", help="Follow only this session of the app, from its first event.")
-def command(url: str, user: str, app: str | None, session: str | None) -> None:
+def command(
+    url: str, user: str | None, key: str | None, app: str | None, session: str | None
+) -> None:
     """Show live transcripts from the server at URL, until Ctrl-C."""
     if session and not app:
         raise click.UsageError("--session needs --app.")
-    run(_watch(url, user, app, session))
+    run(_watch(url, user, key, app, session))
 
 
-async def _watch(url: str, user: str, app: str | None, session: str | None) -> None:
-    async with Client(url, user=user) as client:
+async def _watch(
+    url: str, user: str | None, key: str | None, app: str | None, session: str | None
+) -> None:
+    async with Client(url, user=user, key=key) as client:
         apps = await client.apps()
         with Screen() as screen:
             if app and session:
-                await _Follower(client, screen, app, user, session).run()
+                await _Follower(client, screen, app, client.user, session).run()
                 return
             screen.note(f"Watching {app or ', '.join(apps)} for calls")
             async with asyncio.TaskGroup() as tasks:

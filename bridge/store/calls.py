@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from callspan.protocols.records import CallRecord
 
-from . import sessions
+from . import schema, sessions
 from .schema import calls
 from .sessions import Session
 
@@ -22,3 +22,12 @@ def save(db: sa.Connection, session: Session, record: CallRecord) -> int:
 def of_session(db: sa.Connection, session: Session) -> list[CallRecord]:
     query = sa.select(calls.c.body).where(calls.c.session == session.number)
     return [CallRecord.model_validate_json(b) for b in db.scalars(query.order_by(calls.c.started))]
+
+
+def recent(db: sa.Connection, app: str, user: str | None, limit: int) -> list[CallRecord]:
+    owner = schema.sessions.c
+    query = sa.select(calls.c.body).join(schema.sessions).where(owner.app == app)
+    if user is not None:
+        query = query.where(owner.user_id == user)
+    newest = db.scalars(query.order_by(calls.c.started.desc()).limit(limit))
+    return [CallRecord.model_validate_json(body) for body in newest]

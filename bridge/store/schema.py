@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-VERSION = "0001"
+VERSION = "0002"
 VERSION_TABLE = "callspan_version"
 
 metadata = sa.MetaData()
@@ -21,11 +21,12 @@ sessions = sa.Table(
     sa.Column("app", sa.Text, nullable=False),
     sa.Column("user_id", sa.Text, nullable=False),
     sa.Column("id", sa.Text, nullable=False),
-    sa.Column("title", sa.Text),
     sa.Column("state", sa.Text, nullable=False),
     sa.Column("last_event", sa.Integer, nullable=False),
     sa.Column("created", sa.Double, nullable=False),
     sa.Column("updated", sa.Double, nullable=False),
+    sa.Column("title", sa.Text),
+    sa.Column("metadata", sa.Text, nullable=False, server_default="{}"),
     sa.UniqueConstraint("user_id", "app", "id", name="callspan_sessions_key"),
     sqlite_autoincrement=True,
 )
@@ -57,4 +58,46 @@ calls = sa.Table(
     sa.Column("started", sa.Double, nullable=False),
     sa.Column("body", sa.Text, nullable=False),
     sa.Index("callspan_calls_by_session", "session"),
+)
+
+artifacts = sa.Table(
+    "callspan_artifacts",
+    metadata,
+    # A `user:` artifact has an empty session id, and an upload an empty app too.
+    sa.Column("app", sa.Text, primary_key=True),
+    sa.Column("user_id", sa.Text, primary_key=True),
+    sa.Column("session_id", sa.Text, primary_key=True),
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("version", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("blob", sa.Text, nullable=False),
+    sa.Column("body", sa.Text, nullable=False),
+)
+
+keys = sa.Table(
+    "callspan_keys",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("hash", sa.Text, nullable=False),
+    sa.Column("user_id", sa.Text, nullable=False),
+    sa.Column("service", sa.Boolean, nullable=False),
+    sa.Column("created", sa.Double, nullable=False),
+    sa.Column("revoked", sa.Double),
+)
+
+secrets = sa.Table(
+    "callspan_secrets",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("value", sa.Text, nullable=False),
+)
+
+audit = sa.Table(
+    "callspan_audit",
+    metadata,
+    _session(),
+    sa.Column("at", sa.Double, nullable=False),
+    sa.Column("request_id", sa.Text, nullable=False),
+    sa.Column("action", sa.Text, nullable=False),
+    sa.Column("body", sa.Text, nullable=False),
+    sa.Index("callspan_audit_by_session", "session"),
 )

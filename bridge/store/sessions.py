@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import pydantic_core
 import sqlalchemy as sa
 
 from callspan.protocols.errors import Conflict, SessionNotFound
@@ -12,7 +13,7 @@ from callspan.protocols.events import Event
 from callspan.protocols.wire import Json
 
 from . import state
-from .schema import calls, events, sessions
+from .schema import audit, calls, events, sessions
 
 
 class SessionKey(NamedTuple):
@@ -28,6 +29,7 @@ class Session:
     number: int
     key: SessionKey
     title: str | None
+    metadata: Json
     state: Json
     last_event: int
     created: float
@@ -92,6 +94,30 @@ def of_user(db: sa.Connection, user: str, app: str | None) -> list[Session]:
     return [_session(db, row) for row in db.execute(query).all()]
 
 
+def with_id(db: sa.Connection, session_id: str, user: str | None) -> list[Session]:
+    """List the sessions that have an id, of one user or of all."""
+    query = sessions.select().where(sessions.c.id == session_id)
+    if user is not None:
+        query = query.where(sessions.c.user_id == user)
+    return [_session(db, row) for row in db.execute(query).all()]
+
+
+def set_title(db: sa.Connection, session: Session, title: str) -> None:
+    db.execute(sessions.update().where(sessions.c.number == session.number).values(title=title))
+
+
+def set_metadata(db: sa.Connection, session: Session, metadata: Json) -> None:
+    text = pydantic_core.to_json(metadata, inf_nan_mode="null").decode()
+    db.execute(sessions.update().where(sessions.c.number == session.number).values(metadata=text))
+
+
+def add_audit(
+    db: sa.Connection, session: Session, request_id: str, action: str, body: Json
+) -> None:
+    row = {"session": session.number, "at": time.time(), "request_id": request_id, "action": action}
+    db.execute(audit.insert(), {**row, "body": pydantic_core.to_json(body).decode()})
+
+
 def delete(db: sa.Connection, session: Session) -> list[str]:
     """Delete a session, and return the ids of the calls that it had."""
     had = list(db.scalars(sa.select(calls.c.id).where(calls.c.session == session.number)))
@@ -133,4 +159,7 @@ def read_events(
 def _session(db: sa.Connection, row: sa.Row[*tuple[Any, ...]]) -> Session:
     key = SessionKey(row.app, row.user_id, row.id)
     merged = state.read(db, row.app, row.user_id, row.state)
-    return Session(row.number, key, row.title, merged, row.last_event, row.created, row.updated)
+    metadata = pydantic_core.from_json(row.metadata)
+    return Session(
+        row.number, key, row.title, metadata, merged, row.last_event, row.created, row.updated
+    )

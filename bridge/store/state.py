@@ -2,12 +2,12 @@
 
 import pydantic_core
 import sqlalchemy as sa
-from sqlalchemy.dialects.sqlite import insert
 
 from callspan.protocols.errors import TooLarge
 from callspan.protocols.wire import Json
 
 from .schema import sessions, shared_state
+from .upsert import insert_unless_present
 
 MAX_STATE_BYTES = 4 * 2**20
 _EVERY_USER = ""
@@ -33,8 +33,7 @@ def update(db: sa.Connection, session: int, app: str, user: str, delta: Json) ->
     own = storable(delta)
     for prefix, owner in (("app:", _EVERY_USER), ("user:", user)):
         if shared := {key: own.pop(key) for key in list(own) if key.startswith(prefix)}:
-            empty = insert(shared_state).values(app=app, user_id=owner, state="{}")
-            db.execute(empty.on_conflict_do_nothing())
+            insert_unless_present(db, shared_state, app=app, user_id=owner, state="{}")
             row = (shared_state.c.app == app) & (shared_state.c.user_id == owner)
             _merge(db, shared_state, row, shared)
     if own:

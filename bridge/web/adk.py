@@ -1,48 +1,92 @@
 """Google ADK's HTTP API."""
 
-from collections.abc import Sequence
+import platform
+from collections.abc import AsyncGenerator, Sequence
+from importlib.metadata import version
 
 import msgspec
 from aiohttp import web
+from pydantic.alias_generators import to_camel
 
-from callspan.protocols.adk import CreateSession, PatchSession, RunRequest
-from callspan.protocols.errors import InvalidInput
+from callspan.protocols.adk import (
+    CreateSession,
+    PatchSession,
+    RunRequest,
+    error_frame,
+    stream_frames,
+)
+from callspan.protocols.errors import Failure, InvalidInput
 from callspan.protocols.events import Event, new_id
 from callspan.protocols.wire import Json, check_id
 
+from ..access import Right
+from ..agent import App, RunOptions
 from ..runs import Run
-from ..store.sessions import Session, SessionKey
+from ..store.sessions import Session
 from .exchange import (
+    CALLER,
     SESSION,
     SESSIONS,
     core_of,
+    flag,
     key_of,
+    named_key,
     read_body,
     read_json,
     respond,
     segment,
     session_of,
+    stream,
 )
+from .routing import JSON, SSE, Routes
 
 # ADK's clients do not expect a refusal, so a second message waits for the first one's answer.
 BUSY_PATIENCE = 30.0
 
-routes = web.RouteTableDef()
+routes = Routes("Google ADK")
 
 
-@routes.get("/health")
+@routes("GET /health", Right.NONE)
 async def health(request: web.Request) -> web.Response:
     """Say that the server is up."""
     return respond({"status": "ok"})
 
 
-@routes.get("/list-apps")
+@routes("GET /version", Right.OWN)
+async def get_version(request: web.Request) -> web.Response:
+    """Get callspan's version and Python's."""
+    python = platform.python_version()
+    return respond(
+        {"version": version("callspan"), "language": "python", "language_version": python}
+    )
+
+
+@routes("GET /list-apps", Right.OWN, query={"detailed": bool})
 async def list_apps(request: web.Request) -> web.Response:
     """List the apps."""
-    return respond(list(core_of(request).apps))
+    apps = core_of(request).apps
+    if flag(request, "detailed"):
+        return respond({"apps": [_describe(app) | {"agents": None} for app in apps.values()]})
+    return respond(list(apps))
 
 
-@routes.post(SESSIONS)
+@routes("GET /apps/{app}/app-info", Right.OWN)
+async def app_info(request: web.Request) -> web.Response:
+    """Describe an app and its agents."""
+    app = core_of(request).app(request.match_info["app"])
+    agents = {
+        agent.name: {
+            "name": agent.name,
+            "description": agent.description,
+            "tools": [{"name": tool.name, "description": tool.description} for tool in agent.tools],
+            "subAgents": [member.agent.name for member in agent.members],
+        }
+        for agent in app.agent.team()
+    }
+    return respond(_describe(app) | {"agents": agents})
+
+
+@routes(f"POST {SESSIONS}", Right.OWN, body=CreateSession)
 async def create_session(request: web.Request) -> web.Response:
     """Create a session."""
     body = await read_body(request, CreateSession)
@@ -50,14 +94,14 @@ async def create_session(request: web.Request) -> web.Response:
     return await _create(request, session_id, body.state, body.events or ())
 
 
-@routes.post(SESSION)
+@routes(f"POST {SESSION}", Right.OWN, body={JSON: {"schema": {"type": "object"}}})
 async def create_named_session(request: web.Request) -> web.Response:
     """Create a session with this id. The body is its state."""
     body = CreateSession.parse({"state": await read_json(request)})
     return await _create(request, segment(request, "session"), body.state, ())
 
 
-@routes.get(SESSIONS)
+@routes(f"GET {SESSIONS}", Right.OWN)
 async def list_sessions(request: web.Request) -> web.Response:
     """List a user's sessions without their events, the oldest update first."""
     found = await core_of(request).sessions.of_user(
@@ -66,48 +110,79 @@ async def list_sessions(request: web.Request) -> web.Response:
     return respond([_render(session, []) for session in found])
 
 
-@routes.get(SESSION)
+@routes(f"GET {SESSION}", Right.OWN)
 async def get_session(request: web.Request) -> web.Response:
     """Get a session with its events."""
     return await _respond_whole(request, await session_of(request))
 
 
-@routes.patch(SESSION)
+@routes(f"PATCH {SESSION}", Right.OWN, body=PatchSession)
 async def patch_session(request: web.Request) -> web.Response:
     """Change a session's state."""
     body = await read_body(request, PatchSession)
+    request[CALLER].check_state(body.state_delta)
     session = await core_of(request).sessions.patch(await session_of(request), body.state_delta)
     return await _respond_whole(request, session)
 
 
-@routes.delete(SESSION)
+@routes(f"DELETE {SESSION}", Right.OWN)
 async def delete_session(request: web.Request) -> web.Response:
-    """Delete a session with its recordings."""
+    """Delete a session with its recordings and artifacts."""
     await core_of(request).delete_session(key_of(request))
     return web.Response(status=204)
 
 
-@routes.post("/run")
+@routes("POST /run", Right.TALK, body=RunRequest)
 async def run(request: web.Request) -> web.Response:
     """Answer one message, and return the agent's finished events."""
-    started = await _start(request, await read_body(request, RunRequest))
+    body = await read_body(request, RunRequest)
+    started = await _start(request, body.but(streaming=False))
     return respond([event async for event in started.events() if not event.partial])
+
+
+@routes("POST /run_sse", Right.TALK, body=RunRequest, produces=SSE)
+async def run_sse(request: web.Request) -> web.StreamResponse:
+    """Answer one message as a stream of events."""
+    body = await read_body(request, RunRequest)
+    started = await _start(request, body)
+    await started.check_upstream()
+
+    async def chunks() -> AsyncGenerator[bytes]:
+        try:
+            async for event in started.events():
+                if body.streaming or not event.partial:
+                    yield stream_frames(event, split=not body.function_call_event_id)
+        except Failure as failure:
+            yield error_frame(failure)
+
+    return await stream(request, chunks())
+
+
+def _describe(app: App) -> Json:
+    """ADK's doc and its server spell two of the keys differently."""
+    spelled = {"root_agent_name": app.agent.name, "is_computer_use": False}
+    both = spelled | {to_camel(key): value for key, value in spelled.items()}
+    return {"name": app.name, "description": app.agent.description, "language": "python", **both}
 
 
 async def _start(request: web.Request, body: RunRequest) -> Run:
     if body.app_name is None:
         raise InvalidInput("appName is required.")
     core = core_of(request)
-    app, message = core.app(body.app_name), body.message()
-    key = SessionKey(app.name, body.user_id, body.session_id)
+    key = named_key(request, body.app_name, body.user_id, body.session_id)
+    request[CALLER].check_state(body.state_delta)
+    app, message = core.app(key.app), body.message()
     session = await core.sessions.find(key, create=core.settings.auto_create_session)
-    return await core.runs.start(app, session, message, wait=BUSY_PATIENCE)
+    return await core.runs.start(
+        app, session, message, RunOptions(streaming=bool(body.streaming)), wait=BUSY_PATIENCE
+    )
 
 
 async def _create(
     request: web.Request, session_id: str, state: Json | None, events: Sequence[Event]
 ) -> web.Response:
-    key = SessionKey(segment(request, "app"), segment(request, "user"), session_id)
+    key = named_key(request, segment(request, "app"), segment(request, "user"), session_id)
+    request[CALLER].check_state(state)
     return await _respond_whole(request, await core_of(request).sessions.create(key, state, events))
 
 

@@ -1,34 +1,86 @@
-"""The web application: every route behind one guard and one way of failing."""
+"""The web application: every route behind one guard, and each API's way of failing."""
+
+import math
+import re
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from callspan.protocols.errors import Failure, Malformed
+from callspan.protocols import adk_rust as rust_wire
+from callspan.protocols.errors import Failure, InvalidInput, Malformed, NotFound, Unauthorized
+from callspan.protocols.events import new_id
+from callspan.protocols.wire import Json
 
 from ..core import Core
 from ..failures import explain
-from . import adk, calls, live, origins, sockets
-from .exchange import CORE, abort, respond
+from . import (
+    adk,
+    adk_artifacts,
+    adk_rust,
+    calls,
+    console,
+    guard,
+    live,
+    nexent,
+    origins,
+    reference,
+    sockets,
+    telephony,
+)
+from .exchange import APIS, CORE, REQUEST_ID, abort, core_of, respond
+from .routing import Route, Routes
+
+_APIS = (
+    adk.routes,
+    adk_artifacts.routes,
+    live.routes,
+    calls.routes,
+    adk_rust.routes,
+    nexent.routes,
+    telephony.routes,
+    console.routes,
+    reference.routes,
+)
+_ROUTES = web.AppKey("routes", dict[web.AbstractRoute, tuple[Routes, Route]])
 
 
 def make_app(core: Core) -> web.Application:
-    app = web.Application(middlewares=[_guard])
-    app[CORE] = core
-    for module in (adk, live, calls):
-        app.add_routes(module.routes)
+    trailing_slash = web.normalize_path_middleware(
+        append_slash=False,
+        remove_slash=True,
+        merge_slashes=False,
+        redirect_class=web.HTTPTemporaryRedirect,
+    )
+    app = web.Application(middlewares=[_front_door, trailing_slash])
+    app[CORE], app[APIS], app[_ROUTES] = core, _APIS, {}
+    app[live.RESUMABLE] = {}
+    # A proxy may strip the prefix or pass it on.
+    for mount in dict.fromkeys(["", core.settings.url_prefix]):
+        for api in _APIS:
+            for path, route in ((mount + p + r.pattern, r) for p in api.prefixes for r in api):
+                app[_ROUTES][app.router.add_route(route.method, path, route.handler)] = api, route
+    telephony.install(app)
     app.on_response_prepare.append(origins.add_headers)
     return app
 
 
 @web.middleware
-async def _guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+async def _front_door(request: web.Request, handler: Handler) -> web.StreamResponse:
+    given = request.headers.get("X-Request-Id", "")
+    request[REQUEST_ID] = given if re.fullmatch(r"[!-~]{1,128}", given) else new_id()
     try:
-        origins.check_local(request)
-        origins.check_origin(request)
-        preflight = origins.answer_preflight(request)
-        return await handler(request) if preflight is None else preflight
+        await guard.check_sender(request)
+        if (preflight := origins.answer_preflight(request)) is not None:
+            return preflight
+        if request.match_info.http_exception is None:
+            api, route = request.app[_ROUTES][request.match_info.route]
+            await guard.admit(request, route.right, always_locked=api is nexent.routes)
+        return await handler(request)
+    except web.HTTPRedirection:
+        raise
     except web.HTTPError as error:
-        response = respond({"detail": error.reason}, error.status)
+        failure = (NotFound if error.status == 404 else InvalidInput)(error.reason)
+        response = _error_response(request, failure, error.status)
         response.headers.update({k: v for k, v in error.headers.items() if k != "Content-Type"})
         return response
     except Exception as error:
@@ -39,11 +91,27 @@ async def _refuse(request: web.Request, failure: Failure) -> web.StreamResponse:
     if request.writer.output_size:
         abort(request)  # The answer has begun, and must not look complete.
     elif sockets.wants_socket(request):
-        # A browser hides the status of a refused handshake, but it shows a close code.
-        socket = await sockets.accept(request)
-        await sockets.close(request, socket, failure)
-        return socket
-    if isinstance(failure, Malformed):
-        problems = [problem | {"loc": ["body", *problem["loc"]]} for problem in failure.problems]
-        return respond({"detail": problems}, failure.status)
-    return respond({"detail": str(failure)}, failure.status)
+        return await sockets.refuse(request, failure)
+    return _error_response(request, failure, failure.status)
+
+
+def _error_response(request: web.Request, failure: Failure, status: int) -> web.Response:
+    path = request.path
+    if (prefix := core_of(request).settings.url_prefix) and path.startswith(prefix + "/"):
+        # With the prefix /api, the bare paths of ADK-Rust begin like this too.
+        api, _ = request.app[_ROUTES].get(request.match_info.route, (None, None))
+        path = path if api is adk_rust.routes and prefix == "/api" else path.removeprefix(prefix)
+    body: Json = {"detail": str(failure)}
+    if path.startswith(nexent.routes.prefixes):
+        status = {413: 400, 422: 400, 503: 502}.get(status, status)
+        body |= {"message": str(failure), "requestId": request[REQUEST_ID]}
+    elif path.startswith("/api/"):
+        status, body = rust_wire.error(failure, status, request[REQUEST_ID])
+    elif isinstance(failure, Malformed):
+        body = {"detail": [p | {"loc": ["body", *p["loc"]]} for p in failure.problems]}
+    response = respond(body, status)
+    if failure.retry_after is not None:
+        response.headers["Retry-After"] = str(math.ceil(failure.retry_after))
+    if isinstance(failure, Unauthorized):
+        response.headers["WWW-Authenticate"] = "Bearer"
+    return response

@@ -1,51 +1,107 @@
 """Our own routes: live feeds, and the calls of a session with their recordings and transcripts."""
 
+import time
 from contextlib import aclosing, suppress
 from functools import partial
 
 from aiohttp import web
 
+from callspan.protocols.adk import CreateToken
 from callspan.protocols.captions import FORMATS, lines_of
+from callspan.protocols.errors import Stopped
 
-from .exchange import SESSION, abort, core_of, flag, respond, session_of, stream, whole_number
+from ..access import Right
+from .exchange import (
+    CALLER,
+    SESSION,
+    abort,
+    core_of,
+    flag,
+    read_body,
+    respond,
+    segment,
+    session_of,
+    stream,
+    whole_number,
+)
+from .routing import SSE, Routes
 
-routes = web.RouteTableDef()
+_CALL = SESSION + "/calls/{call}"
+
+routes = Routes("callspan: feeds, calls and tokens")
 
 
-@routes.get(SESSION + "/events")
+@routes(f"GET {SESSION}/events", Right.WATCH, query={"after": int, "audio": bool}, produces=SSE)
 async def follow_session(request: web.Request) -> web.StreamResponse:
     """Stream a session's stored events, then its live ones."""
-    core = core_of(request)
     after = request.headers.get("Last-Event-ID") or request.query.get("after", "0")
-    chunks = core.sessions.follow(
+    async with core_of(request).sessions.follow(
         await session_of(request),
         after=whole_number(after, "Last-Event-ID"),
         audio=flag(request, "audio"),
-        heartbeat=core.settings.heartbeat,
         on_overflow=partial(abort, request),
-    )
-    return await stream(request, chunks)
+    ) as chunks:
+        return await stream(request, chunks)
 
 
-@routes.get("/apps/{app}/events")
+@routes("GET /apps/{app}/events", Right.SERVICE, produces=SSE)
 async def follow_app(request: web.Request) -> web.StreamResponse:
     """Stream the starts and ends of an app's calls."""
     core = core_of(request)
-    chunks = core.calls.follow(
-        core.app(request.match_info["app"]).name,
-        heartbeat=core.settings.heartbeat,
-        on_overflow=partial(abort, request),
+    app = core.app(request.match_info["app"])
+    async with core.calls.follow(app.name, on_overflow=partial(abort, request)) as chunks:
+        return await stream(request, chunks)
+
+
+@routes("GET /apps/{app}/calls", Right.OWN, query={"limit": int})
+async def list_recent_calls(request: web.Request) -> web.Response:
+    """List an app's newest calls, at most 1,000. A user's key gets only that user's."""
+    limit = min(whole_number(request.query.get("limit", "100"), "limit"), 1000)
+    calls = core_of(request).calls
+    return respond(await calls.recent(segment(request, "app"), request[CALLER].only_user, limit))
+
+
+@routes("GET /apps/{app}/models", Right.WATCH)
+async def list_models(request: web.Request) -> web.Response:
+    """Say how far the local models that an app needs have loaded."""
+    return respond(
+        [model.status for model in core_of(request).app(request.match_info["app"]).models]
     )
-    return await stream(request, chunks)
 
 
-@routes.get(SESSION + "/calls")
+@routes("GET /me", Right.WATCH)
+async def whoami(request: web.Request) -> web.Response:
+    """Say whom the key or token stands for."""
+    caller = request[CALLER]
+    return respond(
+        {"userId": caller.user, "right": caller.right.name.lower(), "expireTime": caller.expires}
+    )
+
+
+@routes(f"POST {SESSION}/tokens", Right.OWN, body=CreateToken)
+async def create_token(request: web.Request) -> web.Response:
+    """Make a short-lived token that lets a browser talk in, or only watch, this session."""
+    body, session = await read_body(request, CreateToken), await session_of(request)
+    token = await core_of(request).access.mint(
+        request[CALLER], session.key, body.scope, body.seconds
+    )
+    return respond({"token": token, "expireTime": round(time.time() + body.seconds)})
+
+
+@routes(f"POST {SESSION}/stop", Right.TALK)
+async def stop_run(request: web.Request) -> web.Response:
+    """Stop the running text answer, and keep what it has written."""
+    await core_of(request).runs.stop(await session_of(request), Stopped())
+    return web.Response(status=204)
+
+
+@routes(f"GET {SESSION}/calls", Right.WATCH)
 async def list_calls(request: web.Request) -> web.Response:
     """List a session's calls, the oldest first."""
     return respond(await core_of(request).calls.of_session(await session_of(request)))
 
 
-@routes.get(SESSION + "/calls/{call}/transcript.{format:json|vtt|srt|txt}")
+@routes(f"GET {_CALL}/transcript.{{format:json|vtt|srt|txt}}", Right.WATCH)
 async def get_transcript(request: web.Request) -> web.Response:
     """Get what was said in a call."""
     core, session = core_of(request), await session_of(request)
@@ -55,7 +111,8 @@ async def get_transcript(request: web.Request) -> web.Response:
     return web.Response(text=render(lines), content_type=content_type)
 
 
-@routes.get(SESSION + "/calls/{call}/recording.wav")
+@routes(f"HEAD {_CALL}/recording.wav", Right.WATCH, produces="audio/wav")
+@routes(f"GET {_CALL}/recording.wav", Right.WATCH, produces="audio/wav")
 async def get_recording(request: web.Request) -> web.StreamResponse:
     """Get a call's audio so far, or a range of its bytes."""
     calls = core_of(request).calls

@@ -1,5 +1,6 @@
 """What every handler needs to read a request and write its answer."""
 
+import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
 from typing import Any, TypeVar
@@ -11,16 +12,21 @@ from callspan.protocols import sse
 from callspan.protocols.errors import InvalidInput, Malformed, TooLarge
 from callspan.protocols.wire import Model, check_id, load_json
 
+from ..access import Caller
+from ..artifacts import Files
 from ..core import Core
 from ..store.sessions import Session, SessionKey
+from .routing import Routes
 
 M = TypeVar("M", bound=Model)
 
 CORE = web.AppKey("core", Core)
 MAX_BODY_BYTES = 16 * 2**20
-# aiohttp's own pattern for a segment leaves out braces, which an id may hold.
-SESSIONS = "/apps/{app:[^/]+}/users/{user:[^/]+}/sessions"
-SESSION = SESSIONS + "/{session:[^/]+}"
+APIS = web.AppKey("apis", tuple[Routes, ...])
+CALLER = web.RequestKey("caller", Caller)
+REQUEST_ID = web.RequestKey("request_id", str)
+SESSIONS = "/apps/{app}/users/{user}/sessions"
+SESSION = SESSIONS + "/{session}"
 
 
 def core_of(request: web.Request) -> Core:
@@ -31,8 +37,19 @@ def segment(request: web.Request, name: str) -> str:
     return check_id(request.match_info[name], f"The {name} id")
 
 
+def named_key(request: web.Request, app: str, user: str, session: str) -> SessionKey:
+    """The only way in which a handler gets a session's key: if the caller may reach it."""
+    key = SessionKey(app, user, session)
+    request[CALLER].check_session(key)
+    return key
+
+
 def key_of(request: web.Request) -> SessionKey:
-    return SessionKey(*(segment(request, name) for name in ("app", "user", "session")))
+    return named_key(request, *(segment(request, name) for name in ("app", "user", "session")))
+
+
+def files_of(request: web.Request) -> Files:
+    return core_of(request).sessions.artifacts.of(key_of(request))
 
 
 async def session_of(request: web.Request) -> Session:
@@ -92,15 +109,27 @@ def respond(value: object, status: int = 200) -> web.Response:
 async def stream(
     request: web.Request, chunks: AsyncGenerator[bytes], headers: dict[str, str] | None = None
 ) -> web.StreamResponse:
-    """Answer with server-sent events. What fails before the first chunk is an ordinary error."""
-    response = web.StreamResponse(headers=sse.HEADERS | (headers or {}))
-    async with aclosing(chunks):
-        first = await anext(chunks)
+    """Answer with server-sent events, and with comments while there are none."""
+    core, response = core_of(request), web.StreamResponse(headers=sse.HEADERS | (headers or {}))
+
+    async def keep_alive() -> None:
         with suppress(ConnectionError):
-            await response.prepare(request)
-            await response.write(first)
-            async for chunk in chunks:
-                await response.write(chunk)
+            while True:
+                await asyncio.sleep(core.settings.heartbeat)
+                if request.transport and not request.transport.get_write_buffer_size():
+                    await response.write(sse.HEARTBEAT)
+
+    with suppress(ConnectionError), core.access.admitted(request[CALLER], lambda _: abort(request)):
+        await response.prepare(request)
+        heart = asyncio.create_task(keep_alive())
+        try:
+            async with aclosing(chunks):
+                async for chunk in chunks:
+                    if chunk:
+                        await response.write(chunk)
+        finally:
+            heart.cancel()
+            await asyncio.wait([heart])
     return response
 
 

@@ -1,44 +1,68 @@
 """The /run_live WebSocket."""
 
+import asyncio
+
 from aiohttp import web
 
 from callspan.protocols.errors import Failure, InvalidInput
 from callspan.protocols.live import SUBPROTOCOL, LiveDialect
-from callspan.protocols.negotiation import parse_query
+from callspan.protocols.negotiation import CallAddress, CallOptions, parse_query
 
+from ..access import Right
+from ..agent import App
 from ..failures import explain
-from ..store.sessions import SessionKey
+from ..store.sessions import Session
 from . import sockets
-from .exchange import core_of
+from .exchange import CALLER, core_of, named_key
+from .resume import ResumableLink
+from .routing import Routes
 
-routes = web.RouteTableDef()
+RESUMABLE = web.AppKey("resumable", dict[int, ResumableLink])
+
+routes = Routes("Calls")
+_QUERY = dict.fromkeys([*CallAddress.model_fields, *CallOptions.model_fields, "token"], str)
 
 
-@routes.get("/run_live")
+@routes("GET /run_live", Right.TALK, query=_QUERY)
 async def run_live(request: web.Request) -> web.StreamResponse:
-    """Hold a call."""
+    """Hold a call over a WebSocket."""
     if not sockets.wants_socket(request):
         raise InvalidInput("/run_live is a WebSocket. Connect with a WebSocket client.")
-    socket = await sockets.accept(request)
-
-    async def hold_and_close() -> None:
-        try:
-            ending = await _hold(request, socket)
-        except Exception as error:
-            ending = explain(error)
-        await sockets.close(request, socket, ending)
-
-    await core_of(request).finish(hold_and_close())
-    return socket
+    return await sockets.serve(request, lambda connection: _hold(request, connection))
 
 
-async def _hold(request: web.Request, socket: sockets.Socket) -> Failure:
-    core = core_of(request)
-    extended = socket.ws_protocol == SUBPROTOCOL
+async def _hold(request: web.Request, connection: sockets.Connection) -> Failure:
+    core, caller = core_of(request), request[CALLER]
+    extended = connection.subprotocol == SUBPROTOCOL
     address, options = parse_query(request.query.items(), extended=extended)
-    dialect = LiveDialect(options, extended=extended)
-    link = sockets.SocketLink(request, socket, dialect, core.settings.heartbeat)
-    app = core.app(address.app_name)
-    key = SessionKey(app.name, address.user_id, address.session_id)
+    key = named_key(request, address.app_name, address.user_id, address.session_id)
+    app = core.app(key.app)
     session = await core.sessions.find(key, create=core.settings.auto_create_session)
-    return await core.calls.hold(app, session, options, link)
+    dialect = LiveDialect(options, extended=extended, check_state=caller.check_state)
+    with core.access.admitted(caller, connection.fail):
+        if not options.enable_session_resumption:
+            return await core.calls.hold(
+                app, session, options, sockets.SocketLink(connection, dialect)
+            )
+        held = request.app[RESUMABLE].get(session.number)
+        if held and held.can_resume(address, options, extended=extended):
+            held.dialect.check_state = caller.check_state
+            return await held.carry(connection, address)
+        link = ResumableLink(connection, dialect, core.settings.resume_seconds)
+        core.spawn(_hold_resumably(request, app, session, options, link))
+        return await asyncio.shield(link.first_retired)
+
+
+async def _hold_resumably(
+    request: web.Request, app: App, session: Session, options: CallOptions, link: ResumableLink
+) -> None:
+    """The call outlives its sockets, so each of those only waits to be told how to close."""
+    resumable = request.app[RESUMABLE]
+    resumable[session.number] = link
+    try:
+        link.end(await core_of(request).calls.hold(app, session, options, link))
+    except Exception as error:
+        link.end(explain(error))
+    finally:
+        if resumable.get(session.number) is link:
+            del resumable[session.number]

@@ -2,30 +2,27 @@
 
 import asyncio
 import struct
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from time import monotonic
-from typing import Literal
+from typing import Any, Literal
 
 from aiohttp import WebSocketError, WSCloseCode, WSMsgType, web
 
 from callspan.audio.frame import Frame
-from callspan.protocols.errors import (
-    Dropped,
-    Failure,
-    HungUp,
-    InvalidInput,
-    MessageTooBig,
-    Stalled,
-)
+from callspan.protocols.errors import Dropped, Failure, HungUp, InvalidInput, MessageTooBig, Stalled
 from callspan.protocols.events import Event
 from callspan.protocols.live import (
     MAX_MESSAGE_BYTES,
     SUBPROTOCOL,
+    Arrival,
     Binary,
-    Item,
     LiveDialect,
     Ready,
 )
+
+from ..failures import explain
+from .exchange import core_of
 
 Socket = web.WebSocketResponse[Literal[False]]
 
@@ -38,96 +35,88 @@ def wants_socket(request: web.Request) -> bool:
     return request.headers.get("Upgrade", "").lower() == "websocket"
 
 
-async def accept(request: web.Request) -> Socket:
+async def serve(
+    request: web.Request,
+    hold: Callable[["Connection"], Awaitable[Failure]],
+    subprotocols: Sequence[str] = (SUBPROTOCOL,),
+) -> Socket:
+    """Accept a socket, let `hold` use it, and close it with whatever that returns or raises."""
+    core = core_of(request)
     socket: Socket = web.WebSocketResponse(
-        protocols=[SUBPROTOCOL],
+        protocols=subprotocols,
         compress=False,
         decode_text=False,
         max_msg_size=MAX_MESSAGE_BYTES + 1,
-        # `SocketLink` does these itself. aiohttp's heartbeat takes our backpressure for a dead
-        # peer, and its wait for a full buffer does not survive a cancelled sender.
+        # aiohttp's own heartbeat would take our backpressure for a dead peer.
         autoping=False,
         writer_limit=2**62,
     )
     await socket.prepare(request)
+
+    async def hold_and_close(connection: Connection) -> None:
+        try:
+            ending = await hold(connection)
+        except Exception as error:
+            ending = explain(error)
+        await connection.close(ending)
+
+    if request.transport:
+        await core.finish(
+            hold_and_close(Connection(socket, request.transport, core.settings.heartbeat))
+        )
     return socket
 
 
-async def close(request: web.Request, socket: Socket, ending: Failure) -> None:
-    """Close with the ending's code. No task may be reading, or a browser would see 1006."""
-    transport = request.transport
-    with suppress(TimeoutError):
-        async with asyncio.timeout(_CLOSE_SECONDS):
-            if not isinstance(ending, Dropped):
-                await socket.close(code=ending.close_code, message=ending.reason.encode())
-    if transport and transport.get_write_buffer_size():
-        transport.abort()
+async def refuse(request: web.Request, failure: Failure) -> Socket:
+    """A browser hides the status of a refused handshake, but it shows a close code."""
+
+    async def at_once(_: Connection) -> Failure:
+        return failure
+
+    return await serve(request, at_once)
 
 
-class SocketLink:
-    """The caller's end of a call."""
+class Connection:
+    """An accepted socket, with a heartbeat and a bounded send buffer."""
 
     lead = 2.0
 
-    def __init__(
-        self, request: web.Request, socket: Socket, dialect: LiveDialect, heartbeat: float
-    ) -> None:
-        if request.transport is None:
-            raise Dropped
-        self._transport, self._socket = request.transport, socket
-        self._dialect, self._heartbeat = dialect, heartbeat
+    def __init__(self, socket: Socket, transport: asyncio.Transport, heartbeat: float) -> None:
+        self._socket, self._transport, self._heartbeat = socket, transport, heartbeat
+        self.subprotocol = socket.ws_protocol
         self._silent = self._awaited = False
         self._watched = True
-        self._stalled = asyncio.Event()
+        self._failure: asyncio.Future[Failure] = asyncio.Future()
 
-    def begin(self, ready: Ready, author: str, invocation_id: str) -> None:
-        for message in self._dialect.begin(ready, author, invocation_id):
-            self._write(message)
+    async def read(self) -> tuple[bytes, bool]:
+        """Return the next message and whether it is binary, or raise how the socket ended."""
+        while True:
+            self._awaited = True
+            message = await self._socket.receive()
+            self._silent = self._awaited = False
+            kind = message.type
+            if kind is _TEXT or kind is _BINARY:
+                return message.data, kind is _BINARY
+            if kind is WSMsgType.PING:
+                with suppress(ConnectionError):
+                    await self._socket.pong(message.data)
+                await self.drain()
+            elif kind is WSMsgType.CLOSE:
+                raise HungUp
+            elif isinstance(message.data, WebSocketError):
+                if message.data.code == WSCloseCode.MESSAGE_TOO_BIG:
+                    raise MessageTooBig(
+                        f"A message may take at most {MAX_MESSAGE_BYTES >> 20} MiB."
+                    )
+                raise InvalidInput("The WebSocket framing is broken.")
+            elif kind is not WSMsgType.PONG:
+                raise Dropped
 
-    async def receive(self) -> list[Item]:
-        self._awaited = True
-        message = await self._socket.receive()
-        self._silent = self._awaited = False
-        kind = message.type
-        if kind is _TEXT or kind is _BINARY:
-            return self._dialect.decode(message.data, binary=kind is _BINARY)
-        if kind is WSMsgType.PING:
-            with suppress(ConnectionError):
-                await self._socket.pong(message.data)
-            await self.drain()
-        elif kind is WSMsgType.CLOSE:
-            raise HungUp
-        elif isinstance(message.data, WebSocketError):
-            if message.data.code == WSCloseCode.MESSAGE_TOO_BIG:
-                raise MessageTooBig(f"A message may take at most {MAX_MESSAGE_BYTES >> 20} MiB.")
-            raise InvalidInput("The WebSocket framing is broken.")
-        elif kind is not WSMsgType.PONG:
-            raise Dropped
-        return []
+    def write(self, message: bytes) -> bool:
+        """Send at once, and say whether the peer is behind.
 
-    def send(self, item: Frame | Event) -> bool:
-        return self._write(self._dialect.encode(item))
-
-    async def watch(self) -> None:
-        try:
-            while True:
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(self._stalled.wait(), self._heartbeat)
-                if self._stalled.is_set():
-                    raise Stalled("The client stopped reading. Read messages as they arrive.")
-                if self._silent:
-                    raise Stalled("The client did not answer a ping.")
-                # A pong cannot be expected while we ourselves are not reading.
-                self._silent = self._awaited
-                try:
-                    await self._socket.ping()
-                except ConnectionError:
-                    raise Dropped from None
-        finally:
-            self._watched = False
-
-    def _write(self, message: bytes) -> bool:
-        """Frame a message as RFC 6455 says. aiohttp can do that only inside a coroutine."""
+        This frames the message itself, because aiohttp can do that only inside a coroutine.
+        """
         if self._transport.is_closing() or self._socket.closed:
             return False  # The reader will find out how the connection ended.
         start, size = 0x82 if type(message) is Binary else 0x81, len(message)
@@ -148,4 +137,68 @@ class SocketLink:
             if unsent < before:
                 progress = monotonic()
             elif monotonic() - progress > self._heartbeat:
-                self._stalled.set()
+                self.fail(Stalled("The client stopped reading. Read messages as they arrive."))
+
+    def fail(self, failure: Failure) -> None:
+        """Make `watch` raise."""
+        if not self._failure.done():
+            self._failure.set_result(failure)
+
+    async def watch(self, until: asyncio.Future[Any] | None = None) -> None:
+        """Ping the peer, and raise when it stalls."""
+        try:
+            while not (
+                await asyncio.wait(
+                    [self._failure, until or self._failure],
+                    timeout=self._heartbeat,
+                    return_when="FIRST_COMPLETED",
+                )
+            )[0]:
+                if self._silent:
+                    raise Stalled("The client did not answer a ping.")
+                # A pong cannot be expected while we ourselves are not reading.
+                self._silent = self._awaited
+                await self._socket.ping()
+        except ConnectionError:
+            raise Dropped from None
+        finally:
+            self._watched = False
+        if self._failure.done():
+            raise self._failure.result()
+
+    def abort(self) -> None:
+        self._transport.abort()
+
+    async def close(self, ending: Failure) -> None:
+        """Close with the ending's code. If a task still reads, a browser may see 1006 instead."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_CLOSE_SECONDS):
+                if not isinstance(ending, Dropped):
+                    await self._socket.close(code=ending.close_code, message=ending.reason.encode())
+        if isinstance(ending, Dropped) or self._transport.get_write_buffer_size():
+            self.abort()
+
+
+class SocketLink:
+    """The caller's end of a call that lasts as long as its socket."""
+
+    lead = Connection.lead
+
+    def __init__(self, connection: Connection, dialect: LiveDialect) -> None:
+        self._connection, self._dialect = connection, dialect
+
+    def begin(self, ready: Ready, author: str, invocation_id: str) -> None:
+        for message in self._dialect.begin(ready, author, invocation_id):
+            self._connection.write(message)
+
+    async def receive(self) -> list[Arrival]:
+        return self._dialect.decode(*await self._connection.read())
+
+    def send(self, item: Frame | Event) -> bool:
+        return self._connection.write(self._dialect.encode(item))
+
+    async def drain(self) -> None:
+        await self._connection.drain()
+
+    async def watch(self) -> None:
+        await self._connection.watch()

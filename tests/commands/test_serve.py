@@ -101,7 +101,7 @@ def test_flags_beat_variables_which_beat_the_file(tmp_path, monkeypatch):
         ("[apps.a]\ngreting = 'x'", None, "apps.a.greting. Did you mean greeting"),
         ("port = 'high'", None, "Wrong setting port"),
         ("allow_origins = ['example.com']", None, "allow_origins"),
-        ("\nport =", None, "line 2"),
+        ("\nport =\n", None, "line 2"),
         ("", "CALLSPAN_PROT", "CALLSPAN_PROT"),
     ],
 )

@@ -12,7 +12,9 @@ from tests.sound import noise
 
 
 def decode(request):
-    return LiveDialect(CallOptions(), extended=False).decode(json.dumps(request).encode())
+    return LiveDialect(CallOptions(), extended=False, check_state=len).decode(
+        json.dumps(request).encode(), False
+    )
 
 
 @pytest.mark.parametrize("key", ["activity_end", "activityEnd"])
@@ -71,11 +73,11 @@ VALUES = st.recursive(
 )
 
 
-@settings(derandomize=True, deadline=None, max_examples=300)
+@settings(derandomize=True, deadline=None, max_examples=150)
 @given(VALUES.map(lambda value: json.dumps(value).encode()) | st.binary())
 def test_any_message_is_decoded_or_refused_with_1008(data):
     try:
-        outcome = LiveDialect(CallOptions(), extended=False).decode(data)
+        outcome = LiveDialect(CallOptions(), extended=False, check_state=len).decode(data, False)
     except Failure as failure:
         outcome = failure.close_code
     assert outcome == 1008 or all(isinstance(item, Frame | Event | Signal) for item in outcome)

@@ -61,9 +61,8 @@ def test_an_interrupted_line_keeps_the_words_that_were_played(now, heard, alread
     transcript.note_audio(0, 1)
     say(transcript, " four five six.")
     transcript.note_audio(1, 4)
-    if already_finished:
-        transcript.end_turn(0)
-    cut = transcript.interrupt(now)
+    withheld = {event.id for event in transcript.end_turn(0)} if already_finished else ()
+    cut = transcript.interrupt(now, withheld)
     assert [event.text for event in cut] == heard
     assert all(event.interrupted and event.span.end == now for event in cut)
     assert transcript.end_turn(5) == []
@@ -73,7 +72,7 @@ def test_chinese_is_cut_between_characters():
     transcript = Transcript()
     say(transcript, "今天天气很好")
     transcript.note_audio(0, 6)
-    assert transcript.interrupt(4)[0].text == "今天天气"
+    assert transcript.interrupt(4, ())[0].text == "今天天气"
 
 
 def test_written_deltas_are_followed_by_one_whole_event_with_thoughts_apart():

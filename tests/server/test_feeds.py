@@ -26,7 +26,9 @@ async def test_a_subscriber_resumes_without_a_gap_or_a_duplicate(server):
     numbers = []
     while len(numbers) < 240:
         async with session.feed(**{"Last-Event-ID": str(len(numbers))}) as feed:
-            numbers += [(await feed.next())[0] for _ in range(10)]
+            enough = len(numbers) + 10
+            while len(numbers) < enough:
+                numbers += filter(None, (await feed.next())[:1])
     await runs
     assert numbers == list(range(1, 241))
 

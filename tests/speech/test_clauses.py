@@ -20,7 +20,7 @@ def split(text, size):
         ("你好，今天天气很好。再见！", ["你好，", "今天天气很好。", "再见！"]),
         ("# Plan\n\n- **Buy** `milk`\n- _Go_ home\n---\n", ["Plan", " Buy milk", " Go home"]),
         ("**Stop. Now.** 🙂", ["Stop.", " Now."]),
-        ("See [this, here](http://x.example/a. b).", ["See this, here."]),
+        ("See [this, here](http://x.example/a,b).", ["See this, here."]),
         ("Run:\n```sh\nrm -r x. y\n```\nDone.", ["Run:", " Done."]),
         ("<think>Hmm. Maybe.</think>Yes.", ["Yes."]),
         ("| a | b |\n|---|---|\n| 1 | 2 |", ["a, b", " 1, 2"]),

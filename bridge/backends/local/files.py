@@ -1,14 +1,25 @@
 """Where model files come from: a folder that the user names, or the Hugging Face hub."""
 
 import logging
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 
 from callspan.protocols.errors import SetupError
 
 log = logging.getLogger(__name__)
+
+
+@dataclass
+class Download:
+    share: float | None = None
+
+
+CURRENT_DOWNLOAD: ContextVar[Download] = ContextVar("download")
+"""Where the thread that loads a model reports its progress."""
 
 
 @dataclass(frozen=True)
@@ -29,22 +40,30 @@ class ModelFiles:
 
     def get(self, repository: Repository, file: str) -> Path:
         """Return a file, downloading it only if it is missing."""
-        from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+        import huggingface_hub as hub
+        from huggingface_hub import errors
 
         local = self.folder / repository.name if self.folder else None
         if local and (local / file).is_file():
             return local / file
         if not local:
-            cached = try_to_load_from_cache(repository.name, file, revision=repository.revision)
+            cached = hub.try_to_load_from_cache(repository.name, file, revision=repository.revision)
             if isinstance(cached, str):
                 return Path(cached)
         log.info("Downloading %s from %s", file, repository.name)
         # It logs every retry, where one line about the outcome says more.
         logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
         try:
+            # The download itself would retry for half a minute before it admits a dead network.
+            url = hub.hf_hub_url(repository.name, file, revision=repository.revision)
+            hub.get_hf_file_metadata(url)
             return Path(
-                hf_hub_download(
-                    repository.name, file, revision=repository.revision, local_dir=local
+                hub.hf_hub_download(
+                    repository.name,
+                    file,
+                    revision=repository.revision,
+                    local_dir=local,
+                    tqdm_class=_reporting_bar(),
                 )
             )
         except (errors.RemoteEntryNotFoundError, errors.RepositoryNotFoundError) as error:
@@ -55,3 +74,21 @@ class ModelFiles:
                 f"Cannot download {repository.name}/{file}: {cause}. Check the network, or put "
                 "the file at that path under a folder and name that with --models-dir."
             ) from error
+
+
+def _reporting_bar() -> Any:
+    """Return the hub's progress bar, made to tell the console too."""
+    from huggingface_hub.utils.tqdm import tqdm
+
+    download = CURRENT_DOWNLOAD.get(Download())
+
+    class Bar(tqdm):
+        received = 0.0  # A bar that has no terminal does not count.
+
+        def update(self, n: float | None = 1) -> Any:
+            self.received += n or 0
+            unfinished = self.total and self.received < self.total
+            download.share = self.received / self.total if unfinished else None
+            return super().update(n)
+
+    return Bar

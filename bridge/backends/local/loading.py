@@ -6,9 +6,12 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from time import monotonic
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 from callspan.protocols.errors import SetupError, Unavailable
+from callspan.protocols.records import ModelStatus
+
+from .files import CURRENT_DOWNLOAD, Download
 
 log = logging.getLogger(__name__)
 
@@ -25,13 +28,18 @@ class Loaded(Generic[M]):
     def __init__(self, name: str, load: Callable[[], M]) -> None:
         self.name, self._load = name, load
         self._model: Future[M] | None = None
+        self._download = Download()
         self._thread = ThreadPoolExecutor(1, f"callspan-{name}")
 
     @property
-    def state(self) -> str:
+    def state(self) -> Literal["loading", "ready", "failed"]:
         if self._model is None or not self._model.done():
             return "loading"
         return "failed" if self._model.exception() else "ready"
+
+    @property
+    def status(self) -> ModelStatus:
+        return ModelStatus(name=self.name, state=self.state, progress=self._download.share)
 
     def start(self) -> Future[M]:
         if self._model is None or self.state == "failed":
@@ -56,6 +64,7 @@ class Loaded(Generic[M]):
     def _fill(self, future: Future[M]) -> None:
         with _ONE_AT_A_TIME:
             started = monotonic()
+            CURRENT_DOWNLOAD.set(self._download)
             try:
                 model = self._load()
             except Exception as error:

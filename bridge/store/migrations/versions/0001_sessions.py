@@ -19,7 +19,6 @@ def upgrade() -> None:
         sa.Column("app", sa.Text, nullable=False),
         sa.Column("user_id", sa.Text, nullable=False),
         sa.Column("id", sa.Text, nullable=False),
-        sa.Column("title", sa.Text),
         sa.Column("state", sa.Text, nullable=False),
         sa.Column("last_event", sa.Integer, nullable=False),
         sa.Column("created", sa.Double, nullable=False),

@@ -1,0 +1,80 @@
+"""`callspan keys`"""
+
+from collections.abc import Awaitable, Callable
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import click
+
+from callspan.protocols.errors import Failure, SetupError
+
+from ..access import SERVICE_USER, Access
+from ..config import load_settings
+from ..store.database import Database
+from .common import run, storage_options
+
+
+@click.group("keys")
+def command() -> None:
+    """Make, list and revoke API keys. A running server follows at once."""
+
+
+@command.command()
+@click.option("--user", help="Whose data the key reaches.")
+@click.option("--service", is_flag=True, help="Let the key act for any user.")
+@storage_options
+def create(user: str | None, service: bool, **storage: Any) -> None:
+    """Print a new key. It cannot be shown again."""
+    if user is None and not service:
+        raise click.UsageError("Give --user NAME, or --service.")
+
+    async def work(access: Access) -> None:
+        click.echo(await access.create_key(SERVICE_USER if user is None else user, service=service))
+
+    _with_access(work, **storage)
+
+
+@command.command("list")
+@storage_options
+def list_keys(**storage: Any) -> None:
+    """Print each key's id, kind, date, state and user."""
+
+    async def work(access: Access) -> None:
+        for key in await access.list_keys():
+            kind, state = (
+                "service" if key.service else "user",
+                "revoked" if key.revoked else "active",
+            )
+            made = datetime.fromtimestamp(key.created, UTC)
+            click.echo(f"{key.id}  {kind:7}  {made:%Y-%m-%d}  {state:7}  {key.user_id}")
+
+    _with_access(work, **storage)
+
+
+@command.command()
+@click.argument("key")
+@storage_options
+def revoke(key: str, **storage: Any) -> None:
+    """Revoke a KEY, given whole or by its id, with its tokens."""
+
+    async def work(access: Access) -> None:
+        if not await access.revoke(key):
+            raise SetupError("There is no such key. 'callspan keys list' shows the ids.")
+
+    _with_access(work, **storage)
+
+
+def _with_access(
+    work: Callable[[Access], Awaitable[None]], config: Path | None, **flags: Any
+) -> None:
+    async def open_and_work() -> None:
+        database = await Database.open(load_settings(config, **flags).keys_uri)
+        try:
+            await work(Access(database))
+        except Failure as failure:
+            raise SetupError(str(failure)) from None
+        finally:
+            await database.close()
+
+    run(open_and_work())

@@ -1,0 +1,165 @@
+"""The caller's end of a call, speaking `callspan.v1`. It resumes by itself after a drop."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import suppress
+
+from websockets import ConnectionClosed
+from websockets.asyncio.client import ClientConnection
+
+from callspan.audio.frame import Frame
+from callspan.audio.resample import Resampler
+from callspan.protocols.errors import CallClosed, ClientError
+from callspan.protocols.events import Event, Signal
+from callspan.protocols.live import Ready
+from callspan.protocols.replay import ACK_EVERY, RESUME_SECONDS, Backlog
+from callspan.protocols.wire import Json
+
+Dial = Callable[[Json], Awaitable[ClientConnection]]
+"""Opens a socket, with these additions to the query."""
+
+_MAX_BACKLOG_BYTES = 16 * 2**20
+_RETRY_SECONDS = 0.25
+_SIGNALS = {
+    Signal.ACTIVITY_START: '{"activity_start":{}}',
+    Signal.ACTIVITY_END: '{"activity_end":{}}',
+    Signal.AUDIO_STREAM_END: '{"audio_stream_end":true}',
+    Signal.CLOSE: '{"close":true}',
+}
+
+
+class LiveCall:
+    """Iterate over it for the agent's frames and events. Resuming needs someone to be reading."""
+
+    def __init__(self, dial: Dial, socket: ClientConnection, ready: Ready) -> None:
+        self._dial, self._socket, self.ready = dial, socket, ready
+        self.reconnecting = False
+        self._resampler = Resampler(ready.input_rate)
+        self._backlog = Backlog[str | bytes](_MAX_BACKLOG_BYTES)
+        self._received = 0
+        self._played: float | None = None
+
+    @classmethod
+    async def open(cls, dial: Dial) -> "LiveCall":
+        socket = await dial({})
+        return cls(dial, socket, await _await_ready(socket))
+
+    async def send(self, item: Frame | Signal | str) -> None:
+        """Send audio at any rate, a signal or a typed message."""
+        if isinstance(item, Frame):
+            await self._send(self._resampler.push(item).pcm)
+        elif isinstance(item, Signal):
+            if tail := self._resampler.flush().pcm:
+                await self._send(tail)
+            await self._send(_SIGNALS[item])
+        else:
+            await self._send(json.dumps({"content": {"parts": [{"text": item}]}}))
+
+    async def report_played(self, seconds: float) -> None:
+        """Say how much of all the audio received has been played or discarded."""
+        self._played = seconds
+        await self._acknowledge()
+
+    async def receive(self) -> Frame | Event:
+        while True:
+            try:
+                message = await self._socket.recv()
+            except ConnectionClosed as closed:
+                await self._resume(closed)
+                continue
+            if isinstance(message, str) and message.startswith('{"ack"'):
+                self._backlog.acknowledge(json.loads(message)["ack"])
+                continue
+            self._received += 1
+            if (
+                self._received % ACK_EVERY == 0
+                and not self._socket.transport.get_write_buffer_size()
+            ):
+                await self._acknowledge()
+            if isinstance(message, bytes):
+                return Frame.from_pcm(message, self.ready.output_rate)
+            return Event.model_validate_json(message)
+
+    async def __aiter__(self) -> AsyncIterator[Frame | Event]:
+        try:
+            while True:
+                yield await self.receive()
+        except CallClosed as closed:
+            if closed.code != 1000:
+                raise
+
+    async def hang_up(self) -> None:
+        """Close while reading on, for unread audio would keep the server's answer from arriving."""
+        closing = asyncio.create_task(self._socket.close())
+        with suppress(ConnectionClosed):
+            async for _ in self._socket:
+                pass
+        await closing
+
+    def _is_final(self, closed: ConnectionClosed) -> bool:
+        return closed.rcvd is not None or not self.ready.enable_session_resumption
+
+    async def _send(self, message: str | bytes) -> None:
+        if self.ready.enable_session_resumption:
+            self._backlog.add(message)
+        try:
+            if not self.reconnecting:
+                await self._socket.send(message)
+        except ConnectionClosed as closed:
+            if self._is_final(closed):
+                raise _as_error(closed) from None
+
+    async def _acknowledge(self) -> None:
+        with suppress(ConnectionClosed):
+            if not self.reconnecting:
+                await self._socket.send(json.dumps({"ack": self._received, "played": self._played}))
+
+    async def _resume(self, closed: ConnectionClosed) -> None:
+        if self._is_final(closed):
+            raise _as_error(closed) from None
+        self.reconnecting = True
+        try:
+            async with asyncio.timeout(RESUME_SECONDS):
+                while not await self._try_again():  # noqa: ASYNC110 - only trying can tell
+                    await asyncio.sleep(_RETRY_SECONDS)
+        except TimeoutError:
+            raise _as_error(closed) from None
+        self.reconnecting = False
+
+    async def _try_again(self) -> bool:
+        query: Json = {"resume": self.ready.call_id, "received": self._received}
+        query |= {} if self._played is None else {"played": self._played}
+        try:
+            self._socket = await self._dial(query)
+            self.ready = await _await_ready(self._socket)
+            if not self.ready.resumed:  # A new call on the same history.
+                self._backlog, self._received, self._played = Backlog(_MAX_BACKLOG_BYTES), 0, None
+            done = self.ready.received
+            while missed := self._backlog.after(done):  # More may be sent while this waits.
+                done = self._backlog.sent
+                for message in missed:
+                    await self._socket.send(message)
+        except CallClosed as refusal:
+            if refusal.code not in (1006, 1012):
+                raise
+            return False
+        except (ClientError, ConnectionClosed):
+            return False
+        return True
+
+
+async def _await_ready(socket: ClientConnection) -> Ready:
+    try:
+        return Ready.parse(json.loads(await socket.recv())["ready"])
+    except ConnectionClosed as closed:
+        raise _as_error(closed) from None
+    except BaseException:
+        socket.transport.abort()
+        raise
+
+
+def _as_error(closed: ConnectionClosed) -> CallClosed:
+    if closed.rcvd is None:
+        return CallClosed(1006, "the connection was lost")
+    return CallClosed(closed.rcvd.code, closed.rcvd.reason)

@@ -1,0 +1,7 @@
+"""The settings for phone calls."""
+
+from pydantic_settings import BaseSettings
+
+
+class PhoneSettings(BaseSettings):
+    pass

@@ -1,0 +1,36 @@
+"""Bytes that are too large for the database, under names that we choose."""
+
+import asyncio
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from callspan.protocols.errors import NotFound
+
+
+def private(path: str, flags: int) -> int:
+    """An opener for files that only the server's user may read."""
+    return os.open(path, flags, 0o600)
+
+
+class Blobs:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    async def put(self, name: str, data: bytes) -> None:
+        def write() -> None:
+            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with open(self._folder / name, "xb", opener=private) as file:
+                file.write(data)
+
+        await asyncio.to_thread(write)
+
+    async def get(self, name: str) -> bytes:
+        try:
+            return await asyncio.to_thread((self._folder / name).read_bytes)
+        except FileNotFoundError:
+            raise NotFound("The file is gone from the server's storage.") from None
+
+    async def delete(self, names: Iterable[str]) -> None:
+        for name in names:
+            await asyncio.to_thread((self._folder / name).unlink, missing_ok=True)

@@ -1,0 +1,31 @@
+"""Names that are held or counted for a while: idempotency keys, rate limits, one-time tokens."""
+
+import asyncio
+from collections import Counter
+
+
+class Tickets:
+    """Keeps them in this process."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+        self._expiry: dict[str, asyncio.TimerHandle] = {}
+
+    async def count(self, name: str, seconds: float) -> int:
+        """Count one use. The count is forgotten this long after the first."""
+        self._counts[name] += 1
+        if self._counts[name] == 1:
+            await self.expire(name, seconds)
+        return self._counts[name]
+
+    async def expire(self, name: str, seconds: float) -> None:
+        """Forget a count this long from now instead."""
+        if earlier := self._expiry.pop(name, None):
+            earlier.cancel()
+        if seconds <= 0:
+            del self._counts[name]
+        elif name in self._counts:
+            self._expiry[name] = asyncio.get_running_loop().call_later(seconds, self._forget, name)
+
+    def _forget(self, name: str) -> None:
+        del self._counts[name], self._expiry[name]

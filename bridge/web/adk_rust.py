@@ -1,0 +1,230 @@
+"""ADK-Rust's server API, under /api."""
+
+from collections.abc import AsyncGenerator
+from urllib.parse import quote
+
+from aiohttp import web
+
+from callspan.protocols import adk_rust as wire
+from callspan.protocols import sse
+from callspan.protocols.adk import check_user_content
+from callspan.protocols.errors import Conflict, Failure, Stalled
+from callspan.protocols.events import USER, Actions, Event, new_id
+from callspan.protocols.spans import spans
+from callspan.protocols.wire import Json
+
+from ..access import Right
+from ..agent import RunOptions
+from ..artifacts import content_type_of
+from ..failures import as_event
+from ..runs import Run
+from ..store.sessions import Session, SessionKey
+from ..topology import describe
+from .adk import BUSY_PATIENCE
+from .exchange import (
+    CALLER,
+    SESSION,
+    SESSIONS,
+    core_of,
+    files_of,
+    key_of,
+    named_key,
+    read_body,
+    respond,
+    segment,
+    session_of,
+    stream,
+    to_json,
+)
+from .routing import SSE, Routes
+
+_SHORT = "/sessions/{app}/{user}/{session}"
+# A browser shows these without running anything. Every other type is only ever downloaded.
+_HARMLESS = ("image/png", "image/jpeg", "image/gif", "image/webp", "audio/", "video/", "text/plain")
+
+routes = Routes("ADK-Rust", "/api")
+
+
+@routes("GET /health", Right.NONE, produces="text/plain")
+async def health(request: web.Request) -> web.Response:
+    """Say that the server is up. With `Accept: application/json`, say how its parts are."""
+    if "application/json" not in request.headers.get("Accept", ""):
+        return web.Response(text="OK")
+    healthy = await core_of(request).database_answers()
+    stored = {"status": "healthy" if healthy else "unhealthy"}
+    parts = {"session": stored, "artifact": stored, "memory": {"status": "not_configured"}}
+    return respond({**stored, "components": parts}, 200 if healthy else 503)
+
+
+@routes("GET /list-apps", Right.OWN)
+@routes("GET /apps", Right.OWN)
+async def list_apps(request: web.Request) -> web.Response:
+    """List the apps."""
+    apps = core_of(request).apps.values()
+    return respond({"apps": [{"name": a.name, "description": a.agent.description} for a in apps]})
+
+
+@routes("GET /ui/agents/{app}", Right.OWN)
+async def describe_agent(request: web.Request) -> web.Response:
+    """Describe an app's capabilities, members and topology."""
+    return respond(describe(core_of(request).app(request.match_info["app"])))
+
+
+@routes("GET /ui/capabilities", Right.OWN)
+async def capabilities(request: web.Request) -> web.Response:
+    """List the UI protocols that are implemented."""
+    events = {
+        "protocol": "adk_ui",
+        "versions": ["1.0"],
+        "summary": "ADK events over server-sent events.",
+        "features": ["streamed text", "tool calls", "handoffs", "realtime audio"],
+        "limitations": ["No declarative UI components."],
+    }
+    return respond(
+        {"defaultProtocol": "adk_ui", "toolEnvelopeVersion": "1.0", "protocols": [events]}
+    )
+
+
+@routes("GET /debug/trace/session/{id}", Right.OWN)
+async def trace(request: web.Request) -> web.Response:
+    """List the spans of the caller's sessions that have this id."""
+    core, found = core_of(request), list[Json]()
+    for session in await core.sessions.with_id(segment(request, "id"), request[CALLER].only_user):
+        found += spans(await core.sessions.events(session), await core.calls.of_session(session))
+    return respond(sorted(found, key=lambda span: span["start_time"]))
+
+
+@routes("POST /sessions", Right.OWN, body=wire.CreateSession)
+async def create_session(request: web.Request) -> web.Response:
+    """Create a session, or return it unchanged if it exists."""
+    body = await read_body(request, wire.CreateSession, wire.MAX_BODY_BYTES)
+    key = _own_key(request, body.app_name, body.user_id, body.session_id or new_id())
+    return await _create(request, key, body.state)
+
+
+@routes(f"POST {SESSION}", Right.OWN, body=wire.InitialState)
+@routes(f"POST {SESSIONS}", Right.OWN, body=wire.InitialState)
+async def create_session_by_path(request: web.Request) -> web.Response:
+    """Create a session, or return it unchanged if it exists."""
+    body = await read_body(request, wire.InitialState, wire.MAX_BODY_BYTES)
+    session_id = segment(request, "session") if "session" in request.match_info else new_id()
+    key = named_key(request, segment(request, "app"), segment(request, "user"), session_id)
+    return await _create(request, key, body.state)
+
+
+@routes(f"GET {SESSIONS}", Right.OWN)
+async def list_sessions(request: web.Request) -> web.Response:
+    """List a user's sessions with their events."""
+    found = await core_of(request).sessions.of_user(
+        segment(request, "user"), segment(request, "app")
+    )
+    return respond([await _render(request, session) for session in found])
+
+
+@routes(f"GET {SESSION}", Right.OWN)
+@routes(f"GET {_SHORT}", Right.OWN)
+async def get_session(request: web.Request) -> web.Response:
+    """Get a session with its latest 10,000 events."""
+    return respond(await _render(request, await session_of(request)))
+
+
+@routes(f"DELETE {SESSION}", Right.OWN)
+@routes(f"DELETE {_SHORT}", Right.OWN)
+async def delete_session(request: web.Request) -> web.Response:
+    """Delete a session with its recordings and artifacts."""
+    await core_of(request).delete_session(key_of(request))
+    return web.Response(status=204)
+
+
+@routes(f"GET {_SHORT}/artifacts", Right.OWN)
+async def list_artifacts(request: web.Request) -> web.Response:
+    """List the names of a session's artifacts."""
+    return respond(await files_of(request).names())
+
+
+@routes(f"GET {_SHORT}/artifacts/{{name:.+}}", Right.OWN, produces="application/octet-stream")
+async def download_artifact(request: web.Request) -> web.Response:
+    """Get the bytes of an artifact's newest version."""
+    name = request.match_info["name"]
+    part, content_type = await files_of(request).load(name), content_type_of(name)
+    shown = "inline" if content_type.startswith(_HARMLESS) else "attachment"
+    filename = quote(name.rpartition("/")[2], safe="")
+    return web.Response(
+        body=part.inline_data.data if part.inline_data else (part.text or "").encode(),
+        content_type=content_type,
+        charset=None if part.inline_data else "utf-8",
+        headers={"Content-Disposition": f"{shown}; filename*=UTF-8''{filename}"},
+    )
+
+
+@routes("POST /run", Right.TALK, body=wire.RunRequest)
+async def run(request: web.Request) -> web.Response:
+    """Answer one message, and return the agent's finished events."""
+    body = await read_body(request, wire.RunRequest, wire.MAX_BODY_BYTES)
+    started, renderer = await _start(request, body), wire.Stream()
+    if not await started.begun(seconds := core_of(request).settings.first_reply_timeout):
+        started.stop(Stalled(f"The agent did not begin to answer within {seconds:g} s."))
+    events = [shown async for event in started.events() for shown in renderer.event(event)]
+    return respond([event for event in (*events, *renderer.end()) if not event["partial"]])
+
+
+@routes("POST /run_sse", Right.TALK, body=wire.RunRequest, produces=SSE)
+async def run_sse(request: web.Request) -> web.StreamResponse:
+    """Answer one message as a stream of events."""
+    body = await read_body(request, wire.RunRequest, wire.MAX_BODY_BYTES)
+    started, renderer = await _start(request, body), wire.Stream()
+    await started.check_upstream()
+
+    def frames(events: list[Json]) -> bytes:
+        wanted = (event for event in events if body.streaming or not event["partial"])
+        return b"".join(sse.encode(to_json(event)) for event in wanted)
+
+    async def chunks() -> AsyncGenerator[bytes]:
+        try:
+            async for event in started.events():
+                yield frames(list(renderer.event(event)))
+            yield frames(list(renderer.end()))
+        except Failure as failure:
+            yield frames(
+                [wire.render(as_event(failure).signed(body.app_name, started.invocation_id))]
+            )
+
+    return await stream(request, chunks())
+
+
+def _own_key(request: web.Request, app: str, user: str, session: str) -> SessionKey:
+    """As in ADK-Rust, the key's user replaces the one in a body."""
+    return named_key(request, app, request[CALLER].only_user or user, session)
+
+
+async def _start(request: web.Request, body: wire.RunRequest) -> Run:
+    core, key = core_of(request), _own_key(request, body.app_name, body.user_id, body.session_id)
+    request[CALLER].check_state(body.state_delta)
+    app, actions = core.app(key.app), Actions(state_delta=body.state_delta or {})
+    message = Event(author=USER, content=check_user_content(body.new_message), actions=actions)
+    session = await core.sessions.find(key, create=request[CALLER].right >= Right.OWN)
+    options = RunOptions(streaming=body.streaming, audio=True)
+    return await core.runs.start(app, session, message, options, wait=BUSY_PATIENCE)
+
+
+async def _create(request: web.Request, key: SessionKey, state: Json | None) -> web.Response:
+    sessions = core_of(request).sessions
+    request[CALLER].check_state(state)
+    try:
+        session = await sessions.create(key, state)
+    except Conflict:
+        session = await sessions.find(key)
+    return respond(await _render(request, session))
+
+
+async def _render(request: web.Request, session: Session) -> Json:
+    skipped = max(session.last_event - wire.MAX_EVENTS, 0)
+    events = await core_of(request).sessions.events(session, after=skipped)
+    return {
+        "id": session.key.id,
+        "appName": session.key.app,
+        "userId": session.key.user,
+        "lastUpdateTime": int(session.updated),
+        "events": [wire.render(event) for event in events],
+        "state": session.state,
+    }

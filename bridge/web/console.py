@@ -1,0 +1,5 @@
+"""The console's files, and the routes that only it needs."""
+
+from .routing import Routes
+
+routes = Routes("Console")

@@ -1,0 +1,51 @@
+"""The one place where every request and socket is admitted or refused."""
+
+from aiohttp import web
+
+from callspan.protocols.errors import Forbidden, Unauthorized
+
+from ..access import LOCAL, NEEDS_KEY, Caller, Right
+from . import origins
+from .exchange import CALLER, core_of, key_of, segment
+
+_NOBODY = Caller(Right.NONE, "")
+_HOLDERS = {Right.TALK: "a talk token", Right.OWN: "a key", Right.SERVICE: "a service key"}
+
+
+async def check_sender(request: web.Request) -> None:
+    """Refuse a request from a place that may not ask at all, whatever it asks for."""
+    if not origins.is_local(request) and not await core_of(request).access.is_locked():
+        raise Forbidden(
+            "The server has no keys, so it only answers localhost, and not through a proxy."
+        )
+    origins.check_origin(request)
+
+
+async def admit(request: web.Request, needed: Right, *, always_locked: bool) -> None:
+    """Identify the caller, and hold them to the route's right and to the ids in its path.
+
+    Ids that come in a body or a query are held to the same rule by `exchange.named_key`.
+    """
+    if needed is Right.NONE:
+        request[CALLER] = _NOBODY
+        return
+    caller = request[CALLER] = await _identify(request, always_locked)
+    if caller.right < needed:
+        raise Forbidden(f"This needs {_HOLDERS[needed]}.")
+    if "session" in request.match_info:
+        key_of(request)
+    elif "user" in request.match_info:
+        caller.check_user(segment(request, "user"))
+
+
+async def _identify(request: web.Request, always_locked: bool) -> Caller:
+    access = core_of(request).access
+    scheme, _, credential = request.headers.get("Authorization", "").partition(" ")
+    # Browsers cannot set a header on a socket. A key never goes in a URL, where proxies log it.
+    if token := request.query.get("token"):
+        return await access.identify_token(token)
+    if scheme.lower() == "bearer" and (credential.count(".") == 2 or await access.is_locked()):
+        return await access.identify(credential.strip())
+    if always_locked or await access.is_locked():
+        raise Unauthorized(NEEDS_KEY)
+    return LOCAL

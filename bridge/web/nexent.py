@@ -1,0 +1,273 @@
+"""Nexent's northbound chat API, under /nb/v1. A conversation is a session, by its number."""
+
+import asyncio
+import hashlib
+import logging
+import time
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+
+from aiohttp import web
+
+from callspan.protocols import nexent as wire
+from callspan.protocols.errors import (
+    Conflict,
+    Failure,
+    InvalidInput,
+    NotFound,
+    Overloaded,
+    SessionNotFound,
+    Stopped,
+)
+from callspan.protocols.events import USER, Event, FileData, Part, new_id
+from callspan.protocols.wire import Json, load_json
+
+from ..access import Right
+from ..agent import App, RunOptions
+from ..runs import Run
+from ..store.sessions import Session
+from .exchange import CALLER, REQUEST_ID, core_of, named_key, read_body, respond, stream
+from .routing import SSE, Routes
+from .uploads import UPLOAD_BODY, receive_uploads
+
+log = logging.getLogger(__name__)
+
+_HELD_AT_MOST, _HELD_AFTERWARDS = 600.0, 3.0
+_TITLE_SECONDS = 20.0
+
+routes = Routes("Nexent", "/nb/v1", "/api/nb/v1")
+
+
+@routes("POST /chat/run", Right.OWN, body=wire.ChatRequest, produces=SSE)
+async def run_chat(request: web.Request) -> web.StreamResponse:
+    """Answer one query, in a new or an existing conversation."""
+    core, caller = core_of(request), request[CALLER]
+    body = await read_body(request, wire.ChatRequest)
+    await _count_run(request)
+    async with _once(request) as accept:
+        app = core.app(body.agent_name)
+        known = body.conversation_id is not None
+        session = await _conversation(request, body.conversation_id or 0) if known else None
+        message, options = await _prepare(request, app, body, session)
+        session = session or await core.sessions.create(
+            named_key(request, app.name, caller.user, new_id())
+        )
+        headers = {"conversation_id": str(session.number)}
+        try:
+            run = await core.runs.start(app, session, message, options, wait=0)
+        except Conflict as busy:
+            refusal = _only(wire.frame("error", str(busy), 1))
+            return await stream(request, refusal, headers | {"X-Stream-Status": "conflict"})
+        accept()
+        if body.metadata is not None:
+            await core.sessions.set_metadata(session, body.metadata)
+        await _audit(request, session, "run", body.meta_data)
+        await run.check_upstream()
+        return await stream(request, _frames(run, None if known else session.number), headers)
+
+
+@routes("POST /chat/attachments/upload", Right.OWN, body=UPLOAD_BODY)
+async def upload(request: web.Request) -> web.Response:
+    """Store files for later queries to attach."""
+    files = await receive_uploads(request)
+    summary = {"total": len(files), "uploaded": len(files), "failed": 0}
+    return _success(request, {"files": files}, files=files, summary=summary)
+
+
+@routes("GET /chat/stop/{conversation}", Right.OWN, query={"meta_data": str})
+async def stop(request: web.Request) -> web.Response:
+    """Stop the running answer, and keep what it has written."""
+    session = await _conversation_in_path(request)
+    await core_of(request).runs.stop(session, Stopped())
+    await _audit(request, session, "stop", _query_meta_data(request))
+    return _success(request, session.number)
+
+
+@routes("GET /conversations", Right.OWN)
+async def list_conversations(request: web.Request) -> web.Response:
+    """List the caller's conversations in all apps, the newest first."""
+    found = await core_of(request).sessions.of_user(request[CALLER].user)
+    found.sort(key=lambda session: session.number, reverse=True)
+    published = [
+        {
+            "conversation_id": s.number,
+            "title": s.title or wire.DEFAULT_TITLE,
+            "create_time": wire.iso_time(s.created),
+            "update_time": wire.iso_time(s.updated),
+            "agent_name": s.key.app,
+            "session_id": s.key.id,
+        }
+        for s in found
+    ]
+    data = [
+        {
+            "conversation_id": s.number,
+            "conversation_title": s.title or wire.DEFAULT_TITLE,
+            "agent_id": None,
+            "create_time": round(s.created * 1000),
+            "update_time": round(s.updated * 1000),
+        }
+        for s in found
+    ]
+    return _success(request, data, conversations=published)
+
+
+@routes("GET /conversations/{conversation}", Right.OWN)
+async def get_history(request: web.Request) -> web.Response:
+    """Get every message of a conversation, typed or spoken."""
+    session = await _conversation_in_path(request)
+    messages = list(wire.messages(await core_of(request).sessions.events(session)))
+    data = {"conversation_id": session.number, "history": messages}
+    title = session.title or wire.DEFAULT_TITLE
+    return _success(request, data, conversation_id=session.number, title=title, messages=messages)
+
+
+@routes("POST /generate_title", Right.OWN, body=wire.TitleRequest)
+async def generate_title(request: web.Request) -> web.Response:
+    """Name a conversation after a question, with the agent's model if it has one."""
+    core, body = core_of(request), await read_body(request, wire.TitleRequest)
+    session = await _conversation(request, body.conversation_id)
+    title = wire.plain_title(body.question)
+    app = core.apps.get(session.key.app)
+    if app and app.agent.title and len(body.question) > 12:
+        try:
+            named = await asyncio.wait_for(app.agent.title(body.question), _TITLE_SECONDS)
+            title = wire.check_title(" ".join(named.split()).strip("\"'“”")[: wire.MAX_TITLE])
+        except (Failure, TimeoutError) as error:
+            log.warning("The model gave no title, so the question's beginning is used. %s", error)
+    await core.sessions.set_title(session, title)
+    return _success(request, title, title=title)
+
+
+@routes(
+    "PUT /conversations/{conversation}/title", Right.OWN, query={"title": str, "meta_data": str}
+)
+async def set_title(request: web.Request) -> web.Response:
+    """Rename a conversation."""
+    session = await _conversation_in_path(request)
+    title = wire.check_title(request.query.get("title", ""))
+    async with _once(request) as accept:
+        await core_of(request).sessions.set_title(session, title)
+        accept()
+    await _audit(request, session, "title", _query_meta_data(request))
+    key = request.headers.get("Idempotency-Key") or new_id()
+    response = _success(request, session.number, idempotency_key=key)
+    response.headers["Idempotency-Key"] = key
+    return response
+
+
+def _success(request: web.Request, data: object, **published: object) -> web.Response:
+    """Nexent's doc puts fields at the top level, and its source puts others under `data`."""
+    return respond(
+        {"message": "success", "requestId": request[REQUEST_ID], "data": data, **published}
+    )
+
+
+async def _conversation(request: web.Request, number: int) -> Session:
+    with suppress(SessionNotFound):
+        if 0 < number < 2**31:
+            session = await core_of(request).sessions.find(number)
+            request[CALLER].check_session(session.key)
+            return session
+    raise NotFound("Conversation not found")
+
+
+async def _conversation_in_path(request: web.Request) -> Session:
+    try:
+        number = int(request.match_info["conversation"])
+    except ValueError:
+        raise InvalidInput("conversation_id must be a whole number.") from None
+    return await _conversation(request, number)
+
+
+async def _count_run(request: web.Request) -> None:
+    core, (minute, seconds) = core_of(request), divmod(time.time(), 60)
+    limit = core.settings.runs_per_minute
+    if await core.tickets.count(f"runs/{request[CALLER].key_id}/{minute:.0f}", 60) > limit:
+        raise Overloaded(f"A key may start {limit} runs a minute.", retry_after=60 - seconds)
+
+
+@asynccontextmanager
+async def _once(request: web.Request) -> AsyncIterator[Callable[[], None]]:
+    """Hold the idempotency key. Unless the request is accepted, it is free again at once."""
+    core, accepted = core_of(request), asyncio.Event()
+    key = request.headers.get("Idempotency-Key")
+    if not key:
+        yield accepted.set
+        return
+    if not key.isascii() or len(key) > 256:
+        raise InvalidInput("Idempotency-Key must be at most 256 ASCII characters.")
+    scope = f"{request[CALLER].user}\n{request.method}\n{key}"
+    name = f"once/{hashlib.sha256(scope.encode()).hexdigest()}"
+    if await core.tickets.count(name, _HELD_AT_MOST) > 1:
+        raise Overloaded("This Idempotency-Key was just used.", retry_after=_HELD_AFTERWARDS)
+    try:
+        yield accepted.set
+    finally:
+        await core.finish(core.tickets.expire(name, _HELD_AFTERWARDS * accepted.is_set()))
+
+
+async def _prepare(
+    request: web.Request, app: App, body: wire.ChatRequest, session: Session | None
+) -> tuple[Event, RunOptions]:
+    """Check all that a query refers to, before anything is stored."""
+    if body.model_id is not None and body.model_id not in app.agent.model_ids:
+        known = ", ".join(map(str, sorted(app.agent.model_ids))) or "none"
+        raise InvalidInput(f"The agent has no model with that model_id. It has: {known}.")
+    settings = _tool_settings(app, body.tool_params or wire.ToolParams())
+    artifacts, user = core_of(request).sessions.artifacts, request[CALLER].only_user
+    files = [await artifacts.load_upload(address, user) for address in body.addresses]
+    links = [
+        Part(
+            file_data=FileData(file_uri=address, mime_type=f.mime_type, display_name=f.display_name)
+        )
+        for address, f in zip(body.addresses, files, strict=True)
+    ]
+    kept = session.metadata if session else {}
+    metadata = kept if body.metadata is None else body.metadata
+    options = RunOptions(
+        uploads=files, metadata=metadata, model_id=body.model_id, tool_settings=settings
+    )
+    return Event.of(body.query, *links, author=USER), options
+
+
+def _tool_settings(app: App, params: wire.ToolParams) -> dict[str, Json]:
+    team = {agent.name: agent for agent in app.agent.team()} | {app.name: app.agent}
+    settings = {}
+    for agent_name in params.agents.keys() & team.keys():
+        tools = {tool.name: tool for tool in team[agent_name].tools}
+        for name, overrides in params.agents[agent_name].tools.items():
+            if name not in tools:
+                raise InvalidInput(f"ValidationError in tool_params: the agent has no tool {name}.")
+            settings[name] = tools[name].check_settings(overrides)
+    return settings
+
+
+def _query_meta_data(request: web.Request) -> Json | None:
+    with suppress(Failure):  # Nexent ignores what does not parse.
+        if isinstance(value := load_json(request.query.get("meta_data", "")), dict):
+            return value
+    return None
+
+
+async def _audit(request: web.Request, session: Session, action: str, body: Json | None) -> None:
+    if body:
+        await core_of(request).sessions.audit(session, request[REQUEST_ID], action, body)
+
+
+async def _only(chunk: bytes) -> AsyncGenerator[bytes]:
+    yield chunk
+
+
+async def _frames(run: Run, created: int | None) -> AsyncGenerator[bytes]:
+    if created:
+        yield wire.frame("conversation_created", {"conversation_id": created})
+    renderer = wire.Stream()
+    try:
+        async for event in run.events():
+            yield renderer.event(event)
+        yield renderer.end()
+    except Stopped:
+        pass
+    except Failure as failure:
+        yield renderer.error(str(failure))

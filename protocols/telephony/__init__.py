@@ -1,0 +1,1 @@
+"""Each carrier's wire format."""
