@@ -10,9 +10,7 @@ from typing import Annotated, Any, Literal
 import platformdirs
 from pydantic import (
     AfterValidator,
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
     ValidationError,
 )
@@ -27,6 +25,7 @@ from pydantic_settings import (
 
 from callspan.protocols.errors import SetupError
 
+from .app_settings import AppSettings, ServedSettings, SpeechSettings
 from .phone_settings import PhoneSettings
 
 FILE_NAME = "callspan.toml"
@@ -70,29 +69,7 @@ Origins = Annotated[
 ]
 
 
-class _Table(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-
-class SpeechSettings(_Table):
-    enabled: bool = True
-    silence: float = Field(default=0.5, ge=0.25, le=10)
-    voice: str = "en_US-ljspeech-medium"
-
-
-class AppSettings(_Table):
-    """Declares an app with `backend`, or adjusts the app of that name."""
-
-    backend: Literal["echo", "local"] | None = None
-    description: str | None = None
-    model: str | None = None
-    instructions: str | None = None
-    greeting: str | None = None
-    voice: str | None = None
-    record: bool | None = None
-
-
-class Settings(PhoneSettings):
+class Settings(ServedSettings, PhoneSettings):
     model_config = SettingsConfigDict(
         env_prefix=_PREFIX, env_nested_delimiter="__", env_ignore_empty=True, frozen=True
     )
@@ -121,8 +98,6 @@ class Settings(PhoneSettings):
     run_timeout: float = Field(default=600, gt=0)
     heartbeat: float = Field(default=15, gt=0)
     resume_seconds: float = Field(default=30, gt=0)
-    speech: SpeechSettings = SpeechSettings()
-    apps: dict[str, AppSettings] = {}
 
     @property
     def database_uri(self) -> str:

@@ -9,6 +9,7 @@ class Tickets:
 
     def __init__(self) -> None:
         self._counts: Counter[str] = Counter()
+        self._values: dict[str, str] = {}
         self._expiry: dict[str, asyncio.TimerHandle] = {}
 
     async def count(self, name: str, seconds: float) -> int:
@@ -27,5 +28,14 @@ class Tickets:
         elif name in self._counts:
             self._expiry[name] = asyncio.get_running_loop().call_later(seconds, self._forget, name)
 
+    async def put(self, name: str, value: str, seconds: float) -> None:
+        """Keep a value for one `take` within this time."""
+        self._values[name] = value
+        await self.count(name, seconds)
+
+    async def take(self, name: str) -> str | None:
+        return self._values.pop(name, None)
+
     def _forget(self, name: str) -> None:
         del self._counts[name], self._expiry[name]
+        self._values.pop(name, None)

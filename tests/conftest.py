@@ -15,6 +15,8 @@ from callspan.bridge.server import serve
 from tests.harness import Harness
 from tests.sound import joined
 
+pytest_plugins = ["tests.processes"]
+
 for name in [name for name in os.environ if name.startswith("CALLSPAN_") or name == "PORT"]:
     del os.environ[name]
 # Google's libraries would otherwise look for cloud credentials.

@@ -8,7 +8,8 @@ from callspan.protocols.errors import Failure, SetupError
 from callspan.protocols.negotiation import Modality
 
 from ..agent import Agent, App
-from ..config import AppSettings, Settings
+from ..app_settings import AppSettings
+from ..config import Settings
 from . import chat
 from .cascade import voiced
 from .echo import echo

@@ -1,3 +1,5 @@
+"""Fixtures that run the real command."""
+
 import asyncio
 import os
 import re
