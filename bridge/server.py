@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 class Server:
     url: str
     core: Core
+    app: web.Application
 
 
 @asynccontextmanager
@@ -41,7 +42,9 @@ async def serve(settings: Settings, apps: Mapping[str, App | Failure]) -> AsyncI
             if settings.public_url or not is_loopback(settings.host):
                 await _ensure_key(core)
             port = await _listen(runner, settings)
-            yield Server(str(URL.build(scheme="http", host=settings.host, port=port)), core)
+            yield Server(
+                str(URL.build(scheme="http", host=settings.host, port=port)), core, runner.app
+            )
         finally:
             await core.stop()
             await runner.cleanup()

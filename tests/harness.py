@@ -175,7 +175,8 @@ class Session:
 
 class Harness:
     def __init__(self, server, http, stop=None):
-        self.url, self.core = server.url, getattr(server, "core", None)
+        self.url = server.url
+        self.core, self.app = getattr(server, "core", None), getattr(server, "app", None)
         self.http, self.stop = http, stop
         self.headers = {}
 

@@ -13,6 +13,16 @@ import pytest
 from tests.harness import Harness, eventually
 
 
+async def output_of(*arguments, **options):
+    """Run a program that must succeed, and return all that it printed."""
+    process = await asyncio.create_subprocess_exec(
+        *arguments, stdout=asyncio.subprocess.PIPE, stderr=asyncio.subprocess.STDOUT, **options
+    )
+    output = (await process.communicate())[0].decode()
+    assert process.returncode == 0, output
+    return output
+
+
 class Command:
     """A running `callspan` process."""
 
