@@ -43,7 +43,7 @@ class Core:
         self.hub = Hub()
         self.access = access
         self.tickets = Tickets()
-        self._database = database
+        self.database = database
         self.sessions = Sessions(
             database, self.hub, Artifacts(database, Blobs(files / "artifacts"))
         )
@@ -64,7 +64,7 @@ class Core:
 
     async def database_answers(self) -> bool:
         try:
-            await asyncio.wait_for(self._database.run(lambda db: db.exec_driver_sql("SELECT 1")), 2)
+            await asyncio.wait_for(self.database.run(lambda db: db.exec_driver_sql("SELECT 1")), 2)
         except Exception:
             return False
         return True
