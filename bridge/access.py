@@ -1,31 +1,26 @@
 """Who is asking, and what they may do: API keys, and tokens scoped to one session."""
 
-import asyncio
 import hashlib
 import hmac
-import logging
 import re
 import secrets
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Literal
 
-from callspan.protocols.errors import Failure, Forbidden, Unauthorized
+from callspan.protocols.errors import Failure, Forbidden, Outage, Unauthorized
 from callspan.protocols.wire import Json, check_id
 
 from .store import keys
 from .store.database import Database
 from .store.sessions import SessionKey
 
-log = logging.getLogger(__name__)
-
 SERVICE_USER = "service"
 NEEDS_KEY = "Send a key as 'Authorization: Bearer KEY'. Make one: callspan keys create --user NAME"
 _KEY = re.compile(r"cs_([0-9a-f]{12})_[\w-]{43}", re.ASCII)
-_SWEEP_SECONDS = 1.0
 
 
 class Right(IntEnum):
@@ -157,22 +152,19 @@ class Access:
         finally:
             del self._admitted[ticket]
 
-    async def keep_sweeping(self) -> None:
-        while True:
-            await asyncio.sleep(_SWEEP_SECONDS)
-            if not self._admitted:
-                continue
-            try:
-                locked, revoked = await self.is_locked(), await self._database.run(keys.revoked_ids)
-            except Exception:
-                log.debug("Keys could not be read", exc_info=True)
-                locked, revoked = self._locked, set()
-            for caller, on_lapse in list(self._admitted.values()):
-                if caller.key_id in revoked or (caller is LOCAL and locked):
-                    on_lapse(Unauthorized("The key was revoked, or the server now needs one."))
-                # A call may outlast the token that opened it, but watching ends with its link.
-                elif caller.right is Right.WATCH and time.time() > (caller.expires or 0):
-                    on_lapse(Unauthorized("token expired"))
+    async def sweep(self) -> None:
+        """End the streams and calls whose right has lapsed."""
+        if not self._admitted:
+            return
+        locked, revoked = self._locked, set[str]()
+        with suppress(Outage):
+            locked, revoked = await self.is_locked(), await self._database.run(keys.revoked_ids)
+        for caller, on_lapse in list(self._admitted.values()):
+            if caller.key_id in revoked or (caller is LOCAL and locked):
+                on_lapse(Unauthorized("The key was revoked, or the server now needs one."))
+            # A call may outlast the token that opened it, but watching ends with its link.
+            elif caller.right is Right.WATCH and time.time() > (caller.expires or 0):
+                on_lapse(Unauthorized("token expired"))
 
     async def _signing_secret(self) -> str:
         self._secret = self._secret or await self._database.run(keys.signing_secret)

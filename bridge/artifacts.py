@@ -125,6 +125,9 @@ class Artifacts:
         owner, name = _parse_upload(address)
         await self._uploads(owner).delete(name)
 
+    async def delete_uploads(self, before: float) -> None:
+        await self._blobs.delete(await self._database.run(queries.delete_uploads, before))
+
     def _uploads(self, user: str) -> Files:
         return self.of(SessionKey("", user, ""))
 

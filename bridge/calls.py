@@ -3,18 +3,18 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Coroutine
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Coroutine
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
-from callspan.protocols import sse
 from callspan.protocols.errors import (
     Conflict,
     Failure,
     HungUp,
     InvalidInput,
-    NotFound,
+    Outage,
     Overloaded,
     SessionNotFound,
 )
@@ -23,15 +23,19 @@ from callspan.protocols.live import Ready
 from callspan.protocols.negotiation import CallOptions
 from callspan.protocols.records import CallNews, CallRecord
 
+from . import logs
 from .agent import App
 from .call import Call
 from .duplex import Duplex
 from .failures import as_event, explain
-from .hub import Hub, News
+from .feeds import Feeds
+from .hub import Hub
 from .journal import Journal
+from .leases import DELETED, FLUSH, REPLACED, Leases
 from .outlet import Link
 from .recorder import Recorder
-from .recordings import Recording, Recordings
+from .recordings import Recordings
+from .reports import Reports
 from .sessions import Sessions
 from .store.sessions import Session
 from .timeline import Timeline
@@ -48,7 +52,6 @@ class _Held:
     ending: asyncio.Future[Failure] = field(default_factory=asyncio.Future)
     over: asyncio.Event = field(default_factory=asyncio.Event)
     recorder: Recorder | None = None
-    started: News | None = None
 
     def end(self, reason: Failure) -> None:
         """The first reason given is the one that counts."""
@@ -56,13 +59,18 @@ class _Held:
             self.ending.set_result(reason)
 
 
+@dataclass
 class Calls:
-    """Holds one call per session. The newest wins."""
+    """Holds one call per session, across all nodes. The newest wins."""
 
-    def __init__(self, sessions: Sessions, hub: Hub, recordings: Recordings, limit: int) -> None:
-        self._sessions, self._hub, self._recordings, self._limit = sessions, hub, recordings, limit
-        self._newest: dict[int, _Held] = {}
-        self._by_id: dict[str, _Held] = {}
+    sessions: Sessions
+    hub: Hub
+    feeds: Feeds
+    leases: Leases
+    recordings: Recordings
+    reports: Reports
+    limit: int
+    _newest: dict[int, _Held] = field(default_factory=dict, init=False)
 
     async def hold(self, app: App, session: Session, options: CallOptions, link: Link) -> Failure:
         """Run a call to its end, and return how it ended."""
@@ -72,7 +80,7 @@ class Calls:
                 "extra and enable speech."
             )
         earlier = self._newest.get(session.number)
-        if not earlier and len(self._newest) >= self._limit:
+        if not earlier and len(self._newest) >= self.limit:
             raise Overloaded("The server is at its limit of calls (max_calls). Try again later.")
         record = CallRecord(
             id=new_id(),
@@ -83,109 +91,70 @@ class Calls:
             start_time=time.time(),
             recording=app.record,
         )
-        held = self._newest[session.number] = self._by_id[record.id] = _Held(record)
+        logs.call_id.set(record.id)
+        held = self._newest[session.number] = _Held(record)
         try:
-            if earlier:
-                earlier.end(Conflict("Replaced by a newer socket on this session."))
-                await earlier.over.wait()
-            session = await self._sessions.find(session.number)  # The history may have grown.
-            held.started = await self._announce(session, record)
-            return await self._run(held, app, session, options, link)
+            async with AsyncExitStack() as stack:
+                if earlier:
+                    await self._answer(earlier, REPLACED)
+                for name in (call_lease(record.id), _session_lease(session)):
+                    await self.leases.seize(name, partial(self._answer, held))
+                    stack.push_async_callback(self.leases.release, name)
+                session = await self.sessions.find(session.number)  # The history may have grown.
+                self.feeds.announce(await self.sessions.save_call(session, record))
+                return await self._run(held, app, session, options, link)
         finally:
-            del self._by_id[record.id]
             if self._newest[session.number] is held:
                 del self._newest[session.number]
             held.over.set()
 
-    async def end(self, session: Session, reason: Failure) -> None:
-        if held := self._newest.get(session.number):
-            held.end(reason)
-            await held.over.wait()
+    async def end_deleted(self, session: Session) -> None:
+        with suppress(Outage):  # Then the call ends at its next event, which cannot be stored.
+            await self.leases.ask(_session_lease(session), DELETED, _UNWIND_SECONDS)
 
     async def end_all(self, reason: Failure) -> None:
-        while everyone := list(self._by_id.values()):
-            for held in everyone:
-                held.end(reason)
-            await asyncio.gather(*(held.over.wait() for held in everyone))
+        for held in self._newest.values():
+            held.end(reason)
+        await self.over()
 
-    async def of_session(self, session: Session) -> list[CallRecord]:
-        """List a session's calls, the oldest first."""
-        return await self._with_status(self._sessions.calls(session))
+    async def over(self) -> None:
+        """Wait until this node holds no call."""
+        while self._newest:
+            await next(iter(self._newest.values())).over.wait()
 
-    async def recent(self, app: str, user: str | None, limit: int) -> list[CallRecord]:
-        """List an app's calls, of one user or of all, the newest first."""
-        return await self._with_status(self._sessions.recent_calls(app, user, limit))
-
-    async def _with_status(self, reading: Awaitable[list[CallRecord]]) -> list[CallRecord]:
-        live = {call_id: held.record for call_id, held in self._by_id.items()}
-        stored = await reading
-        live |= {call_id: held.record for call_id, held in self._by_id.items()}
-        return [
-            live.get(call.id) or (call.but(status="cut_short") if call.status == "live" else call)
-            for call in stored
-        ]
-
-    async def find(self, session: Session, call_id: str) -> CallRecord:
-        for call in reversed(await self.of_session(session)):
-            if call_id in (call.id, "latest"):
-                return call
-        raise NotFound("Call not found")
-
-    async def recording(self, call: CallRecord) -> Recording:
-        if (held := self._by_id.get(call.id)) and held.recorder:
+    async def _answer(self, held: _Held, request: str) -> None:
+        if request != FLUSH:
+            replaced = Conflict("Replaced by a newer socket on this session.")
+            held.end(SessionNotFound() if request == DELETED else replaced)
+            await held.over.wait()
+        elif held.recorder:
             await held.recorder.flush()
-        return await self._recordings.open(call.id)
-
-    @asynccontextmanager
-    async def follow(
-        self, app: str, *, on_overflow: Callable[[], None]
-    ) -> AsyncIterator[AsyncGenerator[bytes]]:
-        """Give SSE bytes: the app's running calls, then each start and end."""
-
-        async def chunks() -> AsyncGenerator[bytes]:
-            batch = running
-            while True:
-                yield b"".join(news.message for news in batch)
-                if not (batch := await subscription.take()):
-                    return
-
-        with self._hub.subscribe([_topic(app)], on_overflow) as subscription:
-            running = [
-                h.started for h in self._by_id.values() if h.started and h.record.app_name == app
-            ]
-            yield chunks()
-
-    async def _announce(self, session: Session, record: CallRecord) -> News:
-        last_event = await self._sessions.save_call(session, record)
-        return self._publish(record, last_event)
-
-    def _publish(self, record: CallRecord, last_event: int) -> News:
-        news = News(sse.encode(CallNews.of(record, last_event).encode()))
-        self._hub.publish(_topic(record.app_name), news)
-        return news
+            await self.recordings.share(held.record.id)
 
     async def _run(
         self, held: _Held, app: App, session: Session, options: CallOptions, link: Link
     ) -> Failure:
-        record, timeline = held.record, Timeline()
-        author = app.agent.name
-        journal = Journal(record, author, link, session, self._sessions, self._hub, held.ending)
+        record, timeline, author = held.record, Timeline(), app.agent.name
+        sessions = self.sessions.patient()
+        journal = Journal(record, author, link, session, sessions, self.hub, self.reports, held.end)
         duplex = Duplex(options, timeline, journal)
 
         def recording_failed(message: str) -> None:
             record.recording_error = message
+            journal.save_record()
             duplex.playout.add_now(Event().noting(recordingError=message))
 
         greeting = bool(app.agent.greeting and options.greet)
         ready = Ready(**dict(options), call_id=record.id, greeting=greeting, recording=app.record)
         link.begin(ready, author, record.invocation_id)
+        self.reports.call_began(record)
         async with asyncio.TaskGroup() as tasks:
             helpers = [tasks.create_task(duplex.playout.pump())]
             if app.record:
-                recorder = self._recordings.start(record.id, timeline, recording_failed)
+                recorder = self.recordings.start(record.id, timeline, recording_failed)
                 journal.recorder = held.recorder = recorder
                 helpers.append(tasks.create_task(recorder.keep_flushing()))
-            call = Call(duplex, session, self._sessions, link)
+            call = Call(duplex, session, sessions, link)
             await _race(
                 held,
                 _read(link, duplex),
@@ -196,31 +165,30 @@ class Calls:
             await duplex.wind_up()
             for helper in helpers:
                 helper.cancel()
-        ending = held.ending.result()
-        if ending.close_code == Failure.close_code:
-            await journal.store(as_event(ending))
+        ending, end_time = held.ending.result(), time.time()
         if held.recorder:
             await held.recorder.close()
-        await self._close_record(held, session, ending)
+            await self.recordings.share(record.id, ended=True)
+        await journal.settle()
+        if ending.close_code == Failure.close_code:
+            await journal.store(as_event(ending))
+        record.status, record.end_time = "ended", end_time
+        record.close_code, record.close_reason = ending.close_code, ending.reason
+        self.reports.call_ended(record, journal.tool_events)
+        try:
+            self.feeds.announce(await sessions.save_call(session, record))
+        except SessionNotFound:
+            self.feeds.announce(CallNews.of(record, 0))
+            await self.recordings.delete([record.id])
         return ending
 
-    async def _close_record(self, held: _Held, session: Session, ending: Failure) -> None:
-        record, last_event = held.record, 0
-        record.status, record.end_time = "ended", time.time()
-        record.close_code, record.close_reason = ending.close_code, ending.reason
-        try:
-            with suppress(SessionNotFound):
-                last_event = await self._sessions.save_call(session, record)
-        finally:
-            held.started = None
-            self._publish(record, last_event)
-            log.info(
-                "Call %s to %s ended: %d %s", record.id, record.app_name, ending.close_code, ending
-            )
+
+def call_lease(call_id: str) -> str:
+    return f"call/{call_id}"
 
 
-def _topic(app: str) -> str:
-    return f"calls/{app}"
+def _session_lease(session: Session) -> str:
+    return f"call-in/{session.number}"
 
 
 async def _race(held: _Held, *parts: Coroutine[Any, Any, None]) -> None:

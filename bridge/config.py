@@ -85,11 +85,21 @@ class Settings(ServedSettings, PhoneSettings):
     data_dir: UserPath = Field(default_factory=lambda: platformdirs.user_data_path("callspan"))
     models_dir: UserPath | None = None
     session_service_uri: str | None = None
+    artifact_service_uri: str | None = None
+    redis_url: str | None = None
+    workers: int = Field(default=1, ge=1, le=256)
+    retention_days: float | None = Field(default=None, gt=0)
+    drain_seconds: float = Field(default=25, ge=0)
     auto_create_session: bool = False
     allow_origins: Origins = []
     public_url: Annotated[str, AfterValidator(_check_url)] | None = None
     url_prefix: Annotated[str, AfterValidator(_check_prefix)] = ""
     log_level: Annotated[LogLevel, BeforeValidator(lambda level: str(level).lower())] = "info"
+    log_format: Literal["text", "json"] = "text"
+    otlp_endpoint: Annotated[str, AfterValidator(_check_url)] | None = Field(
+        default_factory=lambda: os.environ.get("OTEL_EXPORTER_OTLP_ENDPOINT") or None,
+        validate_default=True,
+    )
     runs_per_minute: int = Field(default=120, ge=1)
     first_reply_timeout: float = Field(default=30, gt=0)
     record: bool = True

@@ -1,15 +1,19 @@
 """Carries news to subscribers. The store is the record, so news may be dropped."""
 
 import asyncio
-from collections import defaultdict, deque
-from collections.abc import Callable, Iterator
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from callspan.protocols.errors import Overloaded
 
+from . import metrics
+
 MAX_BACKLOG_BYTES = 2 * 2**20
 MAX_SUBSCRIBERS = 10_000
+# Each one that wakes writes to a socket. A thousand at once would hold up the calls.
+_WAKE_AT_ONCE = 25
 
 
 class News(NamedTuple):
@@ -19,54 +23,77 @@ class News(NamedTuple):
     number: int | None = None
 
 
+class Relay(Protocol):
+    """Takes news to the subscribers of other nodes."""
+
+    def forward(self, topic: str, news: News) -> None: ...
+    def announce_topics(self) -> None: ...
+
+
 class Subscription:
     """One subscriber's backlog."""
 
     def __init__(self, on_overflow: Callable[[], None]) -> None:
         self._on_overflow = on_overflow
-        self._backlog: deque[News] = deque()
+        self._backlog: list[News] = []
         self._bytes = 0
-        self._changed = asyncio.Event()
-        self.ended = False
+        self.changed = asyncio.Event()
+        self._ended = False
 
-    def offer(self, news: News) -> None:
-        if self.ended:
-            return
+    def offer(self, news: News) -> bool:
+        """Say whether the subscriber needs waking."""
+        if self._ended:
+            return False
         if self._bytes > MAX_BACKLOG_BYTES:
             # Waiting would stall the call, and the subscriber can resume from its last id.
+            metrics.dropped_subscribers.inc()
             self._backlog.clear()
             self.end()
             self._on_overflow()
-            return
+            return False
         self._backlog.append(news)
         self._bytes += len(news.message)
-        self._changed.set()
+        return len(self._backlog) == 1
 
     def end(self) -> None:
-        self.ended = True
-        self._changed.set()
+        self._ended = True
+        self.changed.set()
 
     async def take(self) -> list[News]:
         """Wait for news and return all of it. Nothing means that the subscription has ended."""
-        while not self._backlog and not self.ended:
-            self._changed.clear()
-            await self._changed.wait()
-        batch = list(self._backlog)
-        self._backlog.clear()
-        self._bytes = 0
+        while not self._backlog and not self._ended:
+            self.changed.clear()
+            await self.changed.wait()
+        batch, self._backlog, self._bytes = self._backlog, [], 0
         return batch
 
 
 class Hub:
     def __init__(self) -> None:
-        self._topics: defaultdict[str, set[Subscription]] = defaultdict(set)
+        self.topics: dict[str, set[Subscription]] = {}
+        self.watched: Counter[str] = Counter()
+        """How many nodes want each topic. News for any other need not even be encoded."""
+        self.relay: Relay | None = None
         self._count = 0
-        self.watched = self._topics.keys()
-        """The topics that have subscribers. News for any other need not even be encoded."""
+        self._waking: deque[Subscription] = deque()
 
     def publish(self, topic: str, news: News) -> None:
-        for subscription in self._topics.get(topic, ()):
-            subscription.offer(news)
+        self.deliver(topic, news)
+        if self.relay:
+            self.relay.forward(topic, news)
+
+    def deliver(self, topic: str, news: News) -> None:
+        """Give news to this node's subscribers alone."""
+        was_idle = not self._waking
+        self._waking.extend(s for s in self.topics.get(topic, ()) if s.offer(news))
+        if was_idle:
+            self._wake_some()
+
+    def note_watched(self, topics: Iterable[str], change: int) -> None:
+        for topic in topics:
+            self.watched[topic] += change
+            if not self.watched[topic]:
+                del self.watched[topic]
 
     @contextmanager
     def subscribe(
@@ -74,23 +101,34 @@ class Hub:
     ) -> Iterator[Subscription]:
         if self._count >= MAX_SUBSCRIBERS:
             raise Overloaded("The server has too many subscribers. Try again later.")
-        subscription = Subscription(on_overflow)
+        subscription, new = Subscription(on_overflow), set(topics) - self.topics.keys()
         self._count += 1
         for topic in topics:
-            self._topics[topic].add(subscription)
+            self.topics.setdefault(topic, set()).add(subscription)
+        self.note_watched(new, +1)
+        if new and self.relay:
+            self.relay.announce_topics()
         try:
-            yield subscription
+            with metrics.subscribers.track_inprogress():
+                yield subscription
         finally:
             self._count -= 1
             for topic in topics:
-                self._topics[topic].remove(subscription)
-                if not self._topics[topic]:
-                    del self._topics[topic]
+                self.topics[topic].remove(subscription)
+                if not self.topics[topic]:
+                    del self.topics[topic]
+                    self.note_watched([topic], -1)
 
     def end(self, topic: str) -> None:
-        for subscription in self._topics.get(topic, ()):
+        for subscription in self.topics.get(topic, ()):
             subscription.end()
 
     def end_all(self) -> None:
-        for topic in self._topics:
+        for topic in self.topics:
             self.end(topic)
+
+    def _wake_some(self) -> None:
+        for _ in range(min(len(self._waking), _WAKE_AT_ONCE)):
+            self._waking.popleft().changed.set()
+        if self._waking:
+            asyncio.get_running_loop().call_soon(self._wake_some)

@@ -4,10 +4,12 @@ import asyncio
 import logging
 import random
 import shutil
+import sys
 from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from pathlib import Path
+from time import monotonic
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
@@ -16,6 +18,7 @@ from callspan.audio.frame import Frame, Samples
 from callspan.audio.resample import Resampler
 from callspan.audio.wav import StereoWriter
 
+from . import metrics
 from .store.blobs import private
 from .timeline import Timeline
 
@@ -55,7 +58,7 @@ class _Channel:
     def __init__(self, writer: StereoWriter, number: int) -> None:
         self._writer, self._number = writer, number
         self._resampler = Resampler(RATE)
-        self._position = 0
+        self._position = self._first_change = 0
         self._end = 0.0
 
     def apply(self, step: _Run | _Erase) -> None:
@@ -64,6 +67,7 @@ class _Channel:
             kept = min(round(step.after * RATE), self._position)
             self._writer.write(self._number, kept, np.zeros(self._position - kept, np.int16))
             self._position, self._end = kept, kept / RATE
+            self._first_change = min(self._first_change, kept)
             return
         if abs(step.start - self._end) > 0.5 / RATE:
             self.flush()
@@ -78,8 +82,13 @@ class _Channel:
     def length(self) -> int:
         return self._position
 
+    def take_first_change(self) -> int:
+        first, self._first_change = self._first_change, sys.maxsize
+        return first
+
     def _write(self, frame: Frame) -> None:
         if len(frame.samples):
+            self._first_change = min(self._first_change, self._position)
             self._writer.write(self._number, self._position, frame.samples)
             self._position += len(frame.samples)
 
@@ -101,7 +110,10 @@ class Recorder:
         self._open: list[_Run | None] = [None, None]
         self._pending_seconds = 0.0
         self._file: BinaryIO | None = None
+        self._length = 0
         self._stopped = False
+        self.on_written: Callable[[int], None] | None = None
+        """Is told after each write from which byte on the file has changed."""
 
     def add(self, channel: int, frame: Frame, start: float) -> bool:
         """Note a frame, and say whether so much is unwritten that the sender should wait."""
@@ -125,8 +137,9 @@ class Recorder:
         # Calls that begin together would otherwise all write at the same moment.
         await asyncio.sleep(random.uniform(0, _FLUSH_INTERVAL))
         while not self._stopped:
+            due = monotonic() + _FLUSH_INTERVAL
             await self.flush()
-            await asyncio.sleep(_FLUSH_INTERVAL)
+            await asyncio.sleep(due - monotonic())
 
     async def flush(self, *, last: bool = False) -> None:
         """Bring the file up to date."""
@@ -147,10 +160,11 @@ class Recorder:
         self._stopped = True
         self._disk.submit(self._release)
 
-    def _check(self, writing: asyncio.Future[None]) -> None:
+    def _check(self, writing: asyncio.Future[int]) -> None:
         match writing.exception():
             case None:
-                pass
+                if self.on_written:
+                    self.on_written(writing.result())
             case _DiskTooFull():
                 self._fail("The disk is nearly full. Free some space, or lower min_free_mib.")
             case OverflowError():
@@ -161,10 +175,11 @@ class Recorder:
     def _fail(self, message: str, error: BaseException | None = None) -> None:
         if not self._stopped:
             self._stopped, self._pending, self._pending_seconds = True, ([], []), 0.0
+            metrics.failed_recordings.inc()
             log.error("Recording %s stopped. %s %s", self._path, message, error or "")
             self._on_failure(message)
 
-    def _write(self, pending: tuple[list[_Run | _Erase], ...], now: float, last: bool) -> None:
+    def _write(self, pending: tuple[list[_Run | _Erase], ...], now: float, last: bool) -> int:
         if self._file is None:
             self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         if shutil.disk_usage(self._path.parent).free < self._min_free_bytes:
@@ -178,7 +193,10 @@ class Recorder:
                 channel.apply(step)
             if last:
                 channel.flush()
-        self._writer.commit(max(round(now * RATE), *(c.length for c in self._channels)))
+        changed = min(self._length, *(channel.take_first_change() for channel in self._channels))
+        self._length = max(round(now * RATE), *(channel.length for channel in self._channels))
+        self._writer.commit(self._length)
+        return changed * 4  # Two channels of 16 bits.
 
     def _release(self) -> None:
         if self._file:

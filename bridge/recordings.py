@@ -1,9 +1,10 @@
 """The folder of recordings."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable, Iterable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from callspan.audio import wav
@@ -12,25 +13,27 @@ from callspan.protocols.errors import NotFound
 from .recorder import RATE, Recorder
 from .timeline import Timeline
 
-_CHUNK_BYTES = 256 * 2**10
+BLOCK_BYTES = 256 * 2**10
 
 
 @dataclass(frozen=True)
 class Recording:
     """A WAV file at the length it had when it was opened, although its call may go on."""
 
-    path: Path
     size: int
+    block: Callable[[int], Awaitable[bytes]]
 
     async def read(self, start: int, stop: int) -> AsyncGenerator[bytes]:
         # The stored header may be ahead of this length, or behind it after a crash.
         if header := wav.header(self.size - wav.HEADER_BYTES, RATE, channels=2)[start:stop]:
             yield header
-        with await asyncio.to_thread(self.path.open, "rb") as file:
-            for offset in range(file.seek(max(start, wav.HEADER_BYTES)), stop, _CHUNK_BYTES):
-                size = min(_CHUNK_BYTES, stop - offset)
-                # An interruption can shorten the file meanwhile.
-                yield (await asyncio.to_thread(file.read, size)).ljust(size, b"\0")
+        position = max(start, wav.HEADER_BYTES)
+        while position < stop:
+            number, skipped = divmod(position, BLOCK_BYTES)
+            size = min(BLOCK_BYTES - skipped, stop - position)
+            # An interruption can shorten the file meanwhile.
+            yield (await self.block(number))[skipped : skipped + size].ljust(size, b"\0")
+            position += size
 
 
 class Recordings:
@@ -44,23 +47,42 @@ class Recordings:
     ) -> Recorder:
         return Recorder(self._path(call_id), timeline, self._disk, self._min_free_bytes, on_failure)
 
+    async def share(self, call_id: str, *, ended: bool = False) -> None:
+        """Let other nodes read what has been flushed. In a folder, they can already."""
+
+    async def tidy(self) -> None:
+        """Do what is left once calls have ended. In a folder, nothing is."""
+
     async def open(self, call_id: str) -> Recording:
-        path = self._path(call_id)
-        try:
-            size = (await asyncio.to_thread(path.stat)).st_size
-        except (FileNotFoundError, NotADirectoryError):
-            raise NotFound("This call has no recording.") from None
-        return Recording(path, max(size - size % 4, wav.HEADER_BYTES))
+        size = await self._size(call_id)
+        return Recording(max(size - size % 4, wav.HEADER_BYTES), partial(self._block, call_id))
 
     async def delete(self, call_ids: Iterable[str]) -> None:
         def unlink() -> None:
             for path in filter(Path.is_file, map(self._path, call_ids)):
-                path.unlink()
+                path.unlink(missing_ok=True)
 
         await asyncio.get_running_loop().run_in_executor(self._disk, unlink)
 
     async def close(self) -> None:
         await asyncio.to_thread(self._disk.shutdown)
+
+    async def _size(self, call_id: str) -> int:
+        try:
+            return (await asyncio.to_thread(self._path(call_id).stat)).st_size
+        except (FileNotFoundError, NotADirectoryError):
+            raise NotFound("This call has no recording.") from None
+
+    async def _block(self, call_id: str, number: int) -> bytes:
+        def read() -> bytes:
+            with self._path(call_id).open("rb") as file:
+                file.seek(number * BLOCK_BYTES)
+                return file.read(BLOCK_BYTES)
+
+        try:
+            return await asyncio.to_thread(read)
+        except FileNotFoundError:
+            raise NotFound("This call has no recording.") from None
 
     def _path(self, call_id: str) -> Path:
         return self._folder / f"{call_id}.wav"

@@ -3,12 +3,15 @@
 import asyncio
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
+from functools import partial
+from time import monotonic
 
 from callspan.protocols.draft import Draft
 from callspan.protocols.errors import (
     Conflict,
     Failure,
     SessionNotFound,
+    Stopped,
     TimedOut,
     TooLarge,
     UpstreamFailed,
@@ -17,6 +20,8 @@ from callspan.protocols.events import Event, new_id
 
 from .agent import App, RunOptions, Turn
 from .failures import as_event, explain
+from .leases import DELETED, STOP, Leases
+from .reports import Reports
 from .sessions import Sessions
 from .short_call import answer_by_call
 from .store.sessions import Session
@@ -25,15 +30,16 @@ MAX_EVENTS = 200_000
 # A refusal that comes this quickly is still worth an HTTP status of its own.
 _QUICK_REFUSAL = 2.0
 _STOP_PATIENCE = 5.0
+_POLL_SECONDS = 0.1
 
 
 class Run:
     """The events of one answer, for whoever asked."""
 
     def __init__(self, app: App, session: Session, sessions: Sessions, invocation_id: str) -> None:
-        self._app, self._session, self._sessions = app, session, sessions
+        self.app, self.session, self.sessions = app, session, sessions
         self.invocation_id = invocation_id
-        self._events: list[Event] = []
+        self.emitted: list[Event] = []
         self._changed = asyncio.Event()
         self._draft = Draft()
         self._deadline: asyncio.Timeout | None = None
@@ -44,10 +50,10 @@ class Run:
     async def events(self) -> AsyncGenerator[Event]:
         """Give the agent's events as they come, and raise if the run fails."""
         given = 0
-        while given < len(self._events) or not self.done.is_set():
-            if given < len(self._events):
+        while given < len(self.emitted) or not self.done.is_set():
+            if given < len(self.emitted):
                 given += 1
-                yield self._events[given - 1]
+                yield self.emitted[given - 1]
             else:
                 self._changed.clear()
                 await self._changed.wait()
@@ -57,7 +63,7 @@ class Run:
     async def begun(self, seconds: float) -> bool:
         """Wait for the first event or the end, and say whether it came in time."""
         with suppress(TimeoutError):
-            if not self._events and not self.done.is_set():
+            if not self.emitted and not self.done.is_set():
                 await asyncio.wait_for(self._changed.wait(), seconds)
             return True
         return False
@@ -67,7 +73,7 @@ class Run:
         if (
             await self.begun(_QUICK_REFUSAL)
             and isinstance(self._failure, UpstreamFailed)
-            and not self._events
+            and not self.emitted
         ):
             raise self._failure
 
@@ -96,7 +102,7 @@ class Run:
             for event in last:
                 await self._emit(event)
             if failure:
-                await self._sessions.emit(self._session, self._signed(as_event(failure)))
+                await self.sessions.emit(self.session, self._signed(as_event(failure)))
         return failure
 
     async def _stream(self, pieces: AsyncGenerator[Event], seconds: float) -> None:
@@ -104,7 +110,7 @@ class Run:
         try:
             async with deadline, aclosing(pieces):
                 async for piece in pieces:
-                    if len(self._events) >= MAX_EVENTS:
+                    if len(self.emitted) >= MAX_EVENTS:
                         raise TooLarge(f"The agent's reply has over {MAX_EVENTS:,} pieces.")
                     for event in self._draft.feed(piece):
                         await self._emit(event)
@@ -119,19 +125,27 @@ class Run:
     async def _emit(self, event: Event) -> None:
         event = self._signed(event)
         if not (event.partial and event.attachments):  # Subscribers get no audio unasked.
-            await self._sessions.emit(self._session, event)
-        self._events.append(event)
+            await self.sessions.emit(self.session, event)
+        self.emitted.append(event)
         self._changed.set()
 
     def _signed(self, event: Event) -> Event:
-        return event.signed(self._app.agent.name, self.invocation_id)
+        return event.signed(self.app.agent.name, self.invocation_id)
+
+
+class _Busy(Conflict):
+    def __init__(self) -> None:
+        super().__init__("The session is still answering. Send the message again later.")
 
 
 class Runs:
-    """Lets one run at a time hold a session."""
+    """Lets one run at a time hold a session, across all nodes."""
 
-    def __init__(self, sessions: Sessions, timeout: float) -> None:
-        self._sessions, self._timeout = sessions, timeout
+    def __init__(
+        self, sessions: Sessions, leases: Leases, reports: Reports, timeout: float
+    ) -> None:
+        self._sessions, self._leases, self._reports = sessions, leases, reports
+        self._timeout = timeout
         self._running: dict[int, Run] = {}
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -139,62 +153,84 @@ class Runs:
         self, app: App, session: Session, message: Event, options: RunOptions, *, wait: float
     ) -> Run:
         """Store the message and begin its answer. Wait this many seconds for a busy session."""
-        try:
-            async with asyncio.timeout(wait):
-                while earlier := self._running.get(session.number):
-                    await earlier.done.wait()
-        except TimeoutError:
-            raise Conflict(
-                "The session is still answering. Send the message again later."
-            ) from None
         message = message.but(invocation_id=message.invocation_id or f"e-{new_id()}")
-        run = Run(app, session, self._sessions, message.invocation_id)
+        deadline = monotonic() + wait
+        while True:
+            if earlier := self._running.get(session.number):
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(earlier.done.wait(), deadline - monotonic())
+            else:
+                with suppress(_Busy):
+                    return await self._begin(app, session, message, options)
+                await asyncio.sleep(_POLL_SECONDS if wait else 0)
+            if monotonic() >= deadline:
+                raise _Busy
+
+    async def stop(self, session: Session, request: str = STOP) -> None:
+        await self._leases.ask(_lease(session), request, _STOP_PATIENCE)
+
+    async def stop_all(self, reason: Failure) -> None:
+        for run in self._running.values():
+            run.stop(reason)
+        await self.over()
+
+    async def over(self) -> None:
+        """Wait until this node holds no run."""
+        while self._tasks:
+            await asyncio.wait(self._tasks)
+
+    async def _begin(self, app: App, session: Session, message: Event, options: RunOptions) -> Run:
+        run = Run(app, session, self._sessions.patient(), message.invocation_id)
         self._running[session.number] = run
         accepted: asyncio.Future[Failure | None] = asyncio.Future()
-        task = asyncio.create_task(self._hold(run, app, session, message, options, accepted))
+        task = asyncio.create_task(self._hold(run, message, options, accepted))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         if refusal := await asyncio.shield(accepted):
             raise refusal
         return run
 
-    async def stop(self, session: Session, reason: Failure) -> None:
-        if run := self._running.get(session.number):
-            run.stop(reason)
-            with suppress(TimeoutError):
-                await asyncio.wait_for(run.done.wait(), _STOP_PATIENCE)
-
-    async def stop_all(self, reason: Failure) -> None:
-        for run in self._running.values():
-            run.stop(reason)
-        await asyncio.gather(*self._tasks)
-
     async def _hold(
         self,
         run: Run,
-        app: App,
-        session: Session,
         message: Event,
         options: RunOptions,
         accepted: asyncio.Future[Failure | None],
     ) -> None:
-        failure = None
+        lease, failure, claimed = _lease(run.session), None, False
         try:
-            session = await self._sessions.find(session.number)
-            turn = Turn(message, session, self._sessions, options)
+            if not (claimed := await self._leases.claim(lease, partial(_answer, run))):
+                raise _Busy
+            session = await self._sessions.find(run.session.number)
+            turn = Turn(message, session, run.sessions, options)
             await self._sessions.emit(session, message)
             accepted.set_result(None)
-            if app.agent.reply:
-                pieces = app.agent.answer(turn)
+            if run.app.agent.reply:
+                pieces = run.app.agent.answer(turn)
             else:
                 pieces = answer_by_call(
-                    app.live, turn, session, self._sessions, audio=options.audio
+                    run.app.live, turn, session, run.sessions, audio=options.audio
                 )
             failure = await run.answer(pieces, turn, self._timeout)
         except Exception as error:
             failure = explain(error)
-            if not accepted.done():
-                accepted.set_result(failure)
         finally:
-            del self._running[session.number]
+            if claimed:
+                await self._leases.release(lease)
+            del self._running[run.session.number]
             run.end(failure)
+        if accepted.done():
+            self._reports.run_ended(run.app.name, [message, *run.emitted], failure)
+        else:
+            accepted.set_result(failure)
+
+
+def _lease(session: Session) -> str:
+    return f"run-in/{session.number}"
+
+
+async def _answer(run: Run, request: str) -> None:
+    if request in (STOP, DELETED):
+        run.stop(Stopped() if request == STOP else SessionNotFound())
+        with suppress(TimeoutError):
+            await asyncio.wait_for(run.done.wait(), _STOP_PATIENCE)

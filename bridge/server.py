@@ -4,8 +4,8 @@ import errno
 import logging
 import os
 import sys
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 
 from aiohttp import web
@@ -15,6 +15,7 @@ from callspan.protocols.errors import Failure, SetupError
 
 from .access import SERVICE_USER
 from .agent import App
+from .chores import doing_chores
 from .config import Settings
 from .core import Core, open_core
 from .web.app import make_app
@@ -26,6 +27,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Server:
     url: str
+    port: int
     core: Core
     app: web.Application
 
@@ -33,7 +35,7 @@ class Server:
 @asynccontextmanager
 async def serve(settings: Settings, apps: Mapping[str, App | Failure]) -> AsyncIterator[Server]:
     """Serve until the block ends, then close every call with 1012."""
-    async with open_core(settings, apps) as core:
+    async with open_core(settings, apps) as core, doing_chores(core):
         runner = web.AppRunner(
             make_app(core), access_log=None, handler_cancellation=True, shutdown_timeout=1
         )
@@ -42,12 +44,14 @@ async def serve(settings: Settings, apps: Mapping[str, App | Failure]) -> AsyncI
             if settings.public_url or not is_loopback(settings.host):
                 await _ensure_key(core)
             port = await _listen(runner, settings)
-            yield Server(
-                str(URL.build(scheme="http", host=settings.host, port=port)), core, runner.app
-            )
+            yield Server(url_of(settings, port), port, core, runner.app)
         finally:
             await core.stop()
             await runner.cleanup()
+
+
+def url_of(settings: Settings, port: int) -> str:
+    return str(URL.build(scheme="http", host=settings.host, port=port))
 
 
 async def _ensure_key(core: Core) -> None:
@@ -72,8 +76,19 @@ async def _ensure_key(core: Core) -> None:
 
 
 async def _listen(runner: web.AppRunner, settings: Settings) -> int:
+    shared = settings.workers > 1
+    with explaining_port(settings):
+        await web.TCPSite(
+            runner, settings.host, settings.port, backlog=1024, reuse_port=shared
+        ).start()
+    port: int = runner.addresses[0][1]
+    return port
+
+
+@contextmanager
+def explaining_port(settings: Settings) -> Iterator[None]:
     try:
-        await web.TCPSite(runner, settings.host, settings.port, backlog=1024).start()
+        yield
     except OSError as error:
         if error.errno == errno.EADDRINUSE:
             raise SetupError(
@@ -83,5 +98,3 @@ async def _listen(runner: web.AppRunner, settings: Settings) -> int:
         raise SetupError(
             f"Cannot listen on {settings.host}:{settings.port}: {cause}. Check --host and --port."
         ) from None
-    port: int = runner.addresses[0][1]
-    return port

@@ -1,28 +1,29 @@
 """Sessions as the rest of the server uses them: stored first, then announced."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncGenerator, Sequence
+from itertools import chain, repeat
 
 from callspan.protocols import sse
 from callspan.protocols.errors import Conflict, SessionNotFound
 from callspan.protocols.events import USER, Actions, Event, new_id
-from callspan.protocols.records import CallRecord
+from callspan.protocols.records import CallNews, CallRecord
 from callspan.protocols.wire import Json
 
 from .artifacts import Artifacts
 from .hub import Hub, News
 from .store import calls
 from .store import sessions as queries
-from .store.database import Database
+from .store.database import Queries
 from .store.sessions import Session, SessionKey, StoredEvent
 
+EVENTS = "events/"
 # Events are read in pages, so that a long history does not hold up the database's thread.
 _PAGE = 200
 
 
 def events_topic(session: Session) -> str:
-    return f"events/{session.number}"
+    return f"{EVENTS}{session.number}"
 
 
 def audio_topic(session: Session) -> str:
@@ -30,8 +31,12 @@ def audio_topic(session: Session) -> str:
 
 
 class Sessions:
-    def __init__(self, database: Database, hub: Hub, artifacts: Artifacts) -> None:
+    def __init__(self, database: Queries, hub: Hub, artifacts: Artifacts) -> None:
         self._database, self._hub, self.artifacts = database, hub, artifacts
+
+    def patient(self) -> "Sessions":
+        """Return a view for one call or run, which keeps its order and waits out an outage."""
+        return Sessions(self._database.patient(), self._hub, self.artifacts)
 
     async def create(
         self, key: SessionKey, state: Json | None = None, events: Sequence[Event] = ()
@@ -81,10 +86,11 @@ class Sessions:
 
         def announce(storing: asyncio.Future[StoredEvent]) -> None:
             if not storing.exception() and topic in self._hub.watched:
-                self._hub.publish(topic, _as_news(storing.result()))
+                self._hub.publish(topic, as_news(storing.result()))
 
+        attempts = chain([queries.append], repeat(queries.append_again))
         # Shielded, so that an event is never stored without being announced.
-        storing = self._database.run(queries.append, session, event)
+        storing = self._database.run(lambda db: next(attempts)(db, session, event))
         storing.add_done_callback(announce)
         await asyncio.shield(storing)
 
@@ -110,15 +116,8 @@ class Sessions:
         rows = await self._database.run(queries.read_events, session, invocation_id=invocation_id)
         return [stored.parse() for stored in rows]
 
-    async def save_call(self, session: Session, record: CallRecord) -> int:
-        """Store a call's record, and return the number of the session's newest event."""
-        return await self._database.run(calls.save, session, record.model_copy(deep=True))
-
-    async def calls(self, session: Session) -> list[CallRecord]:
-        return await self._database.run(calls.of_session, session)
-
-    async def recent_calls(self, app: str, user: str | None, limit: int) -> list[CallRecord]:
-        return await self._database.run(calls.recent, app, user, limit)
+    async def save_call(self, session: Session, record: CallRecord) -> CallNews:
+        return await self._database.run(calls.save, session.number, record.model_copy(deep=True))
 
     async def delete(self, session: Session) -> list[str]:
         """Delete a session and end its feeds. Return the ids of the calls that it had."""
@@ -126,26 +125,6 @@ class Sessions:
         self._hub.end(events_topic(session))
         return call_ids
 
-    @asynccontextmanager
-    async def follow(
-        self, session: Session, *, after: int, audio: bool, on_overflow: Callable[[], None]
-    ) -> AsyncIterator[AsyncGenerator[bytes]]:
-        """Give SSE bytes: the stored events after a number, then live ones, each exactly once."""
 
-        async def chunks() -> AsyncGenerator[bytes]:
-            async for page in self.pages(session, after=after):
-                yield b"".join(_as_news(stored).message for stored in page)
-            while batch := await subscription.take():
-                yield b"".join(
-                    n.message for n in batch if not n.number or n.number > session.last_event
-                )
-
-        topics = [events_topic(session), *([audio_topic(session)] if audio else [])]
-        with self._hub.subscribe(topics, on_overflow) as subscription:
-            # Read again now that we are subscribed, so that nothing falls in between.
-            session = await self.find(session.number)
-            yield chunks()
-
-
-def _as_news(stored: StoredEvent) -> News:
+def as_news(stored: StoredEvent) -> News:
     return News(sse.encode(stored.body, stored.number), stored.number)

@@ -16,26 +16,28 @@ class Tickets:
         """Count one use. The count is forgotten this long after the first."""
         self._counts[name] += 1
         if self._counts[name] == 1:
-            await self.expire(name, seconds)
+            self._forget_in(name, seconds)
         return self._counts[name]
 
     async def expire(self, name: str, seconds: float) -> None:
         """Forget a count this long from now instead."""
-        if earlier := self._expiry.pop(name, None):
-            earlier.cancel()
-        if seconds <= 0:
-            del self._counts[name]
-        elif name in self._counts:
-            self._expiry[name] = asyncio.get_running_loop().call_later(seconds, self._forget, name)
+        if name in self._counts:
+            self._forget_in(name, seconds)
 
     async def put(self, name: str, value: str, seconds: float) -> None:
         """Keep a value for one `take` within this time."""
         self._values[name] = value
-        await self.count(name, seconds)
+        self._forget_in(name, seconds)
 
     async def take(self, name: str) -> str | None:
         return self._values.pop(name, None)
 
-    def _forget(self, name: str) -> None:
-        del self._counts[name], self._expiry[name]
-        self._values.pop(name, None)
+    def _forget_in(self, name: str, seconds: float) -> None:
+        if earlier := self._expiry.pop(name, None):
+            earlier.cancel()
+        if seconds > 0:
+            loop = asyncio.get_running_loop()
+            self._expiry[name] = loop.call_later(seconds, self._forget_in, name, 0)
+        else:
+            del self._counts[name]
+            self._values.pop(name, None)

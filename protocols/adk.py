@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field
 from . import sse
 from .errors import Failure, InvalidInput
 from .events import USER, Actions, Content, Event, Part
-from .wire import Id, Json, Model
+from .wire import Id, Json, Model, check_id
 
 
 def check_user_content(content: Content) -> Content:
@@ -24,6 +24,8 @@ def check_user_content(content: Content) -> Content:
 def _check_imported(event: Event) -> Event:
     if event.actions != Actions():
         raise InvalidInput("Imported events cannot have actions. Put their result into 'state'.")
+    if event.invocation_id:
+        check_id(event.invocation_id, "An event's invocationId")
     return event
 
 

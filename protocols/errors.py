@@ -83,6 +83,13 @@ class Unavailable(Failure):
     status, close_code, code = 503, 1011, "unavailable"
 
 
+class Outage(Unavailable):
+    """The database, Redis or the file store does not answer."""
+
+    def __init__(self, service: str) -> None:
+        super().__init__(f"The server's {service} does not answer. Try again.", retry_after=1)
+
+
 class Restarting(Unavailable):
     close_code = 1012
 

@@ -4,8 +4,8 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Iterator
 
-from .events import Event
-from .records import CallRecord
+from .events import Event, Part
+from .records import CallRecord, ReplyDelay
 from .wire import Json
 
 
@@ -15,27 +15,63 @@ def spans(events: list[Event], calls: list[CallRecord]) -> Iterator[Json]:
     for event in events:
         by_invocation[event.invocation_id].append(event)
     for call in calls:
-        trace, began = call.invocation_id, call.start_time
-        yield _span("call", trace, began, call.end_time or began, {"close_code": call.close_code})
-        for turn in call.turns:
-            stages = turn.model_dump(include={"recognition", "model", "synthesis"})
-            yield _span("reply delay", trace, began + turn.at - turn.total, began + turn.at, stages)
-    called = {call.invocation_id for call in calls}
-    for trace, group in by_invocation.items():
-        if trace not in called and any(event.parts for event in group):
-            last = max(event.timestamp for event in group)
-            yield _span("run", trace, group[0].timestamp, last, {"events": len(group)})
-        asked = {p.function_call.id: e for e in group for p in e.parts if p.function_call}
-        for event in group:
-            for result in filter(None, (part.function_response for part in event.parts)):
-                began = asked.get(result.id, event).timestamp
-                yield _span(f"tool {result.name}", trace, began, event.timestamp, {"id": result.id})
+        yield from of_call(call, by_invocation.pop(call.invocation_id, []))
+        yield from of_turns(call, call.turns)
+    for group in by_invocation.values():
+        if any(event.parts for event in group):
+            yield from of_run(group)
 
 
-def _span(name: str, trace: str, start: float, end: float, attributes: Json) -> Json:
+def of_call(call: CallRecord, events: list[Event]) -> Iterator[Json]:
+    details = {"app": call.app_name, "close_code": call.close_code}
+    end = call.end_time or call.start_time
+    yield _span("call", call.invocation_id, call.start_time, end, details, root=True)
+    yield from _of_tools(events)
+
+
+def of_turns(call: CallRecord, turns: list[ReplyDelay]) -> Iterator[Json]:
+    for turn in turns:
+        stages = turn.model_dump(include={"recognition", "model", "synthesis"})
+        end = call.start_time + turn.at
+        yield _span("reply delay", call.invocation_id, end - turn.total, end, stages)
+
+
+def of_run(events: list[Event]) -> Iterator[Json]:
+    whole, last = [e for e in events if not e.partial], max(event.timestamp for event in events)
+    first = events[0]
+    yield _span(
+        "run", first.invocation_id, first.timestamp, last, {"events": len(whole)}, root=True
+    )
+    yield from _of_tools(whole)
+
+
+def without_content(event: Event) -> Event:
+    """Keep only what the spans of tools are made from."""
+    calls = [Part(function_call=c.but(args={})) for p in event.parts if (c := p.function_call)]
+    results = [
+        Part(function_response=r.but(response={}))
+        for p in event.parts
+        if (r := p.function_response)
+    ]
+    return Event.of(*calls, *results, invocation_id=event.invocation_id, timestamp=event.timestamp)
+
+
+def _of_tools(events: list[Event]) -> Iterator[Json]:
+    asked = {p.function_call.id: e for e in events for p in e.parts if p.function_call}
+    for event in events:
+        for result in filter(None, (part.function_response for part in event.parts)):
+            name, began = f"tool {result.name}", asked.get(result.id, event).timestamp
+            yield _span(name, event.invocation_id, began, event.timestamp, {"id": result.id})
+
+
+def _span(
+    name: str, trace: str, start: float, end: float, attributes: Json, *, root: bool = False
+) -> Json:
+    root_id = _digest(f"{trace} root", 16)
     return {
         "name": name,
-        "span_id": _digest(f"{trace} {name} {start} {attributes}", 16),
+        "span_id": root_id if root else _digest(f"{trace} {name} {start} {attributes}", 16),
+        "parent_span_id": None if root else root_id,
         "trace_id": _digest(trace, 32),
         "start_time": round(start * 1e9),
         "end_time": round(end * 1e9),

@@ -2,7 +2,8 @@
 
 import asyncio
 import sys
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -28,7 +29,8 @@ def storage_options(command: F) -> F:
     for option in (
         click.option("--config", type=Path, envvar="CALLSPAN_CONFIG", help="A callspan.toml."),
         setting("data_dir", type=Path, help="Where sessions and recordings are kept."),
-        setting("session_service_uri", help="memory:// or sqlite:///PATH."),
+        setting("session_service_uri", help="memory://, sqlite:///PATH or postgresql://…"),
+        setting("artifact_service_uri", help="For files: memory://, file://PATH or s3://BUCKET."),
     ):
         command = option(command)
     return command
@@ -51,10 +53,14 @@ def run(work: Coroutine[Any, Any, None]) -> None:
         runner = asyncio.run
     else:
         from uvloop import run as runner
-    try:
+    with suppress(KeyboardInterrupt), one_line_errors():
         runner(work)
-    except KeyboardInterrupt:
-        pass
+
+
+@contextmanager
+def one_line_errors() -> Iterator[None]:
+    try:
+        yield
     except Exception as error:
         cause: BaseException = error
         while isinstance(cause, BaseExceptionGroup):

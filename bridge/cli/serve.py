@@ -3,22 +3,26 @@
 import asyncio
 import gc
 import logging
+import multiprocessing
 import os
 import signal
 import threading
 import webbrowser
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
+from .. import logs
 from ..backends.catalog import build_apps
 from ..backends.local.models import LocalModels
-from ..config import load_settings
+from ..config import Settings, load_settings
 from ..loader import load_agents
-from ..server import serve
-from .common import run, setting, storage_options
+from ..server import Server, serve, url_of
+from .common import one_line_errors, run, setting, storage_options
 
 log = logging.getLogger("callspan")
 
@@ -33,7 +37,10 @@ log = logging.getLogger("callspan")
 @setting("allow_origins", multiple=True, help="An origin whose pages may call. Repeatable.")
 @setting("public_url", help="The address at which others reach the server.")
 @setting("url_prefix", help="A path under which a proxy serves it.")
+@setting("redis_url", help="The Redis or Valkey that joins several nodes.")
+@setting("workers", type=int, help="Processes to serve with. Needs --redis-url.  [default: 1]")
 @setting("log_level", help="debug, info, warning or error.  [default: info]")
+@setting("log_format", help="text or json.  [default: text]")
 @click.option("--open", "open_console", is_flag=True, help="Open the console in a browser.")
 # So that ADK's usual command lines work. There is no reloading, and the console is always on.
 @click.option("-v", "--verbose", is_flag=True, hidden=True)
@@ -44,34 +51,76 @@ def command(
     config: Path | None, verbose: bool, stored: bool, open_console: bool, **flags: Any
 ) -> None:
     """Serve the agents in AGENTS_DIR, or else the built-in assistant."""
-    logging.basicConfig(format="%(asctime)s %(levelname)-7s %(message)s", datefmt="%H:%M:%S")
     if verbose:
         flags["log_level"] = "debug"
     if not stored:
         flags["session_service_uri"] = flags["session_service_uri"] or "memory://"
-    run(_serve(config, flags, open_console))
+    with one_line_errors():
+        settings = _set_up(config, flags)
+        announce = partial(_announce, settings, open_console)
+        if settings.workers == 1:
+            run(_serve(settings, announce))
+        else:
+            from .workers import supervise
+
+            supervise(settings, partial(_work, config, flags), announce)
 
 
-async def _serve(config: Path | None, flags: dict[str, Any], open_console: bool) -> None:
+def _set_up(config: Path | None, flags: dict[str, Any]) -> Settings:
     settings = load_settings(config, **flags)
-    log.setLevel(settings.log_level.upper())
+    logs.configure(settings.log_level, settings.log_format)
+    return settings
+
+
+def _announce(settings: Settings, open_console: bool, port: int) -> None:
+    console = f"{url_of(settings, port)}/ui/"
+    log.info("The console is at %s", console)
+    if open_console:
+        threading.Thread(target=webbrowser.open, args=[console], daemon=True).start()
+
+
+def _work(
+    config: Path | None, flags: dict[str, Any], port: int, on_ready: Callable[[], object]
+) -> None:
+    try:
+        run(_serve(_set_up(config, flags | {"port": port}), lambda _: on_ready()))
+    except click.ClickException as error:
+        error.show()
+        raise SystemExit(error.exit_code) from None
+
+
+async def _serve(settings: Settings, on_ready: Callable[[int], object]) -> None:
     models = LocalModels(settings.models_dir)
     apps = build_apps(
         settings, load_agents(settings.agents_dir) if settings.agents_dir else {}, models
     )
-    stop = asyncio.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        with suppress(NotImplementedError):  # On Windows, Ctrl-C cancels this task instead.
-            asyncio.get_running_loop().add_signal_handler(number, stop.set)
     async with serve(settings, apps) as server:
         gc.freeze()  # Collections during calls need not walk what start-up has built.
+        stop = _stop_signal(server)
         log.info("Serving %s at %s", ", ".join(server.core.apps), server.url)
-        log.info("The console is at %s/ui/", server.url)
         models.start()
-        if open_console:
-            threading.Thread(
-                target=webbrowser.open, args=[f"{server.url}/ui/"], daemon=True
-            ).start()
+        on_ready(server.port)
         await stop.wait()
     if any(model.state == "loading" for model in models.in_use):
         os._exit(0)  # Python cannot shut down cleanly under a thread in native code.
+
+
+def _stop_signal(server: Server) -> asyncio.Event:
+    """Ctrl-C stops at once. SIGTERM, or the death of a worker's parent, first lets calls end."""
+    loop, stop, core = asyncio.get_running_loop(), asyncio.Event(), server.core
+
+    parent = multiprocessing.parent_process()
+
+    def drain() -> None:
+        if parent:
+            loop.remove_reader(parent.sentinel)
+        log.info("Stopping. Calls get %g s to end.", core.settings.drain_seconds)
+        loop.call_later(core.settings.drain_seconds, stop.set)
+        core.spawn(core.drain()).add_done_callback(lambda _: stop.set())
+
+    with suppress(NotImplementedError):  # On Windows, Ctrl-C cancels the main task instead.
+        loop.add_signal_handler(signal.SIGINT, stop.set)
+        loop.add_signal_handler(signal.SIGTERM, drain)
+    if parent:
+        loop.add_reader(parent.sentinel, drain)
+    return stop

@@ -6,6 +6,7 @@ import sqlalchemy as sa
 
 from callspan.protocols.records import ArtifactVersion
 
+from .engines import insert_unless_present
 from .schema import artifacts
 from .sessions import SessionKey
 
@@ -23,14 +24,15 @@ def _in(scope: SessionKey, name: str | None = None) -> sa.ColumnElement[bool]:
 
 def add(db: sa.Connection, scope: SessionKey, name: str, new: Stored) -> ArtifactVersion:
     """Store the next version, whatever number `new` has."""
-    last = db.scalar(sa.select(sa.func.max(artifacts.c.version)).where(_in(scope, name)))
-    version = new.version.but(version=0 if last is None else last + 1)
     row = {"app": scope.app, "user_id": scope.user, "session_id": scope.id, "name": name}
-    body = version.encode().decode()
-    db.execute(
-        artifacts.insert(), {**row, "version": version.version, "blob": new.blob, "body": body}
-    )
-    return version
+    while True:  # Another node may take the number first.
+        last = db.scalar(sa.select(sa.func.max(artifacts.c.version)).where(_in(scope, name)))
+        version = new.version.but(version=0 if last is None else last + 1)
+        content = {"blob": new.blob, "body": version.encode().decode()}
+        if insert_unless_present(
+            db, artifacts, **row, **content, version=version.version, created=version.create_time
+        ):
+            return version
 
 
 def versions(db: sa.Connection, scope: SessionKey, name: str) -> list[Stored]:
@@ -47,3 +49,8 @@ def names(db: sa.Connection, *scopes: SessionKey) -> list[str]:
 def delete(db: sa.Connection, scope: SessionKey, name: str | None) -> list[str]:
     """Delete one artifact or all of a scope, and return their blobs."""
     return list(db.scalars(artifacts.delete().where(_in(scope, name)).returning(artifacts.c.blob)))
+
+
+def delete_uploads(db: sa.Connection, before: float) -> list[str]:
+    old = artifacts.delete().where(artifacts.c.app == "", artifacts.c.created < before)
+    return list(db.scalars(old.returning(artifacts.c.blob)))

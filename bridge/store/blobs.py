@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Protocol
 
 from callspan.protocols.errors import NotFound
 
@@ -13,7 +14,13 @@ def private(path: str, flags: int) -> int:
     return os.open(path, flags, 0o600)
 
 
-class Blobs:
+class Blobs(Protocol):
+    async def put(self, name: str, data: bytes) -> None: ...
+    async def get(self, name: str) -> bytes: ...
+    async def delete(self, names: Iterable[str]) -> None: ...
+
+
+class Folder:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 

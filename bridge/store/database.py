@@ -1,87 +1,125 @@
-"""The connection to the database, and the thread that keeps it off the event loop."""
+"""The connection to the database, and the threads that keep it off the event loop."""
 
 import asyncio
-import sqlite3
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
-from typing import Concatenate, ParamSpec, Self, TypeVar
+from functools import partial
+from time import monotonic
+from typing import Concatenate, ParamSpec, Protocol, Self, TypeVar
 
 import sqlalchemy as sa
 
-from callspan.protocols.errors import SetupError
+from callspan.protocols.errors import Outage, SetupError
 
-from . import schema
+from ..health import Health, first_line
+from . import engines, schema
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-MEMORY = "memory://"
-_SQLITE = ("sqlite:///", "sqlite+aiosqlite:///")
+# How long a call or a run that is under way waits for the database to come back.
+OUTAGE_SECONDS = 300.0
+_RETRY_SECONDS = 0.5
+
+
+class Queries(Protocol):
+    def run(
+        self, query: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> asyncio.Future[T]:
+        """Run a query in a transaction of its own."""
+
+    def patient(self) -> "Queries":
+        """Return a view whose queries run in order, and wait out an outage."""
 
 
 class Database:
-    """Runs queries in order, each in a transaction of its own."""
-
-    def __init__(self, path: Path | None) -> None:
-        self._thread = ThreadPoolExecutor(1, "callspan-database")
-        self._engine = sa.create_engine(
-            "sqlite://",
-            creator=lambda: _connect(path),
-            poolclass=sa.StaticPool,
-            hide_parameters=True,  # They are transcripts, and errors get logged.
-        )
-        # `callspan keys` writes too, and a deferred transaction would fail instead of waiting.
-        sa.event.listen(self._engine, "begin", lambda db: db.exec_driver_sql("BEGIN IMMEDIATE"))
+    def __init__(self, engine: sa.Engine, health: Health) -> None:
+        self._engine, self._health = engine, health
+        self.remote = engine.dialect.name != "sqlite"
+        threads = engines.POSTGRES_CONNECTIONS if self.remote else 1
+        self._threads = ThreadPoolExecutor(threads, "callspan-database")
+        self.outage_seconds = OUTAGE_SECONDS
 
     @classmethod
-    async def open(cls, uri: str) -> Self:
+    async def open(cls, uri: str, health: Health | None = None) -> Self:
         """Connect, and bring the tables up to date."""
-        if uri != MEMORY and not uri.startswith(_SQLITE):
-            raise SetupError("session_service_uri must be memory:// or sqlite:///PATH.")
-        path = None if uri == MEMORY else Path(uri.partition(":///")[2]).expanduser()
-        database = cls(path)
+        database = cls(engines.create_engine(uri), Health() if health is None else health)
         try:
-            await database.run(_migrate)
+            await database._in_thread(partial(database._transact, _migrate))
         except (OSError, sa.exc.DBAPIError, SetupError) as error:
             await database.close()
-            cause = getattr(error, "orig", None) or getattr(error, "strerror", None) or error
+            cause = getattr(error, "strerror", None) or first_line(getattr(error, "orig", error))
             raise SetupError(
-                f"Cannot open the database {path}: {cause}. "
-                "Choose another --data-dir or --session_service_uri."
+                f"Cannot open the database {database._engine.url.database}: {cause}. "
+                "Check --data-dir and --session_service_uri."
             ) from error
+        database._health.note("database")
         return database
 
     def run(
         self, query: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> asyncio.Future[T]:
-        def transact() -> T:
-            with self._engine.begin() as db:
-                return query(db, *args, **kwargs)
+        return self._in_thread(partial(self._watch, lambda db: query(db, *args, **kwargs)))
 
-        return asyncio.get_running_loop().run_in_executor(self._thread, transact)
+    def patient(self) -> Queries:
+        return _Patient(self) if self.remote else self
+
+    async def answers(self) -> bool:
+        try:
+            await asyncio.wait_for(self.run(lambda db: db.exec_driver_sql("SELECT 1").close()), 2)
+        except (Outage, TimeoutError, sa.exc.DBAPIError):
+            return False
+        return True
 
     async def close(self) -> None:
-        await asyncio.get_running_loop().run_in_executor(self._thread, self._engine.dispose)
-        self._thread.shutdown()
+        await self._in_thread(self._engine.dispose)
+        await asyncio.to_thread(self._threads.shutdown)
+
+    def _in_thread(self, work: Callable[[], T]) -> asyncio.Future[T]:
+        return asyncio.get_running_loop().run_in_executor(self._threads, work)
+
+    def _transact(self, query: Callable[[sa.Connection], T]) -> T:
+        with self._engine.begin() as db:
+            return query(db)
+
+    def _watch(self, query: Callable[[sa.Connection], T]) -> T:
+        try:
+            result = self._transact(query)
+        except sa.exc.DBAPIError as error:
+            if not engines.is_outage(self._engine, error):
+                raise
+            self._health.note("database", error.orig)
+            raise Outage("database") from None
+        self._health.note("database")
+        return result
 
 
-def _connect(path: Path | None) -> sqlite3.Connection:
-    if path and not path.exists():
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        path.touch(mode=0o600)
-    connection = sqlite3.connect(path or ":memory:", timeout=10, isolation_level=None)
-    try:
-        connection.executescript(
-            "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA foreign_keys=ON;"
-        )
-    except sqlite3.Error:
-        connection.close()
-        raise
-    return connection
+class _Patient:
+    def __init__(self, database: Database) -> None:
+        self._database, self._turn = database, asyncio.Lock()
+
+    def run(
+        self, query: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> asyncio.Future[T]:
+        async def insist() -> T:
+            asked = monotonic()
+            async with self._turn:
+                while True:
+                    try:
+                        return await self._database.run(query, *args, **kwargs)
+                    except Outage:
+                        if monotonic() - asked > self._database.outage_seconds:
+                            raise
+                    await asyncio.sleep(_RETRY_SECONDS)
+
+        return asyncio.create_task(insist())
+
+    def patient(self) -> Queries:
+        return self._database.patient()
 
 
 def _migrate(db: sa.Connection) -> None:
+    engines.lock_for_migration(db)
     if sa.inspect(db).has_table(schema.VERSION_TABLE):
         found = db.scalar(sa.text(f"SELECT version_num FROM {schema.VERSION_TABLE}"))
         if found == schema.VERSION:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from .engines import insert_unless_present
 from .schema import keys, secrets
-from .upsert import insert_unless_present
 
 
 class Key(NamedTuple):

@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-VERSION = "0002"
+VERSION = "0001"
 VERSION_TABLE = "callspan_version"
 
 metadata = sa.MetaData()
@@ -55,9 +55,15 @@ calls = sa.Table(
     metadata,
     sa.Column("id", sa.Text, primary_key=True),
     _session(),
-    sa.Column("started", sa.Double, nullable=False),
+    sa.Column("app", sa.Text, nullable=False),
     sa.Column("body", sa.Text, nullable=False),
+    sa.Column("started", sa.Double, nullable=False),
+    sa.Column("live", sa.Boolean, nullable=False),
+    # The session's newest event when the call began.
+    sa.Column("after_event", sa.Integer, nullable=False),
     sa.Index("callspan_calls_by_session", "session"),
+    sa.Index("callspan_calls_by_app", "app", "started"),
+    sa.Index("callspan_calls_by_live", "live"),
 )
 
 artifacts = sa.Table(
@@ -71,6 +77,7 @@ artifacts = sa.Table(
     sa.Column("version", sa.Integer, primary_key=True, autoincrement=False),
     sa.Column("blob", sa.Text, nullable=False),
     sa.Column("body", sa.Text, nullable=False),
+    sa.Column("created", sa.Double, nullable=False),
 )
 
 keys = sa.Table(

@@ -102,6 +102,19 @@ def with_id(db: sa.Connection, session_id: str, user: str | None) -> list[Sessio
     return [_session(db, row) for row in db.execute(query).all()]
 
 
+def idle_since(db: sa.Connection, moment: float) -> list[SessionKey]:
+    """List some sessions that have had no event and no call since then."""
+    in_call = sa.select(calls.c.session).where(calls.c.live)
+    query = sa.select(sessions.c.app, sessions.c.user_id, sessions.c.id).limit(500)
+    rows = db.execute(query.where(sessions.c.updated < moment, sessions.c.number.not_in(in_call)))
+    return [SessionKey(*row) for row in rows]
+
+
+def last_events(db: sa.Connection, numbers: list[int]) -> dict[int, int]:
+    query = sa.select(sessions.c.number, sessions.c.last_event)
+    return dict(db.execute(query.where(sessions.c.number.in_(numbers))).all())
+
+
 def set_title(db: sa.Connection, session: Session, title: str) -> None:
     db.execute(sessions.update().where(sessions.c.number == session.number).values(title=title))
 
@@ -137,6 +150,14 @@ def append(db: sa.Connection, session: Session, event: Event) -> StoredEvent:
     row = {"session": session.number, "number": number, "invocation_id": event.invocation_id}
     db.execute(_ADD_EVENT, {**row, "body": body.decode()})
     return StoredEvent(number, body)
+
+
+def append_again(db: sa.Connection, session: Session, event: Event) -> StoredEvent:
+    """Repeat an `append` whose connection broke, and whose commit may have gone through."""
+    for stored in read_events(db, session, after=find(db, session.number).last_event - 100):
+        if (found := stored.parse()).id == event.id and found.timestamp == event.timestamp:
+            return stored
+    return append(db, session, event)
 
 
 def read_events(

@@ -6,8 +6,8 @@ import sqlalchemy as sa
 from callspan.protocols.errors import TooLarge
 from callspan.protocols.wire import Json
 
+from .engines import insert_unless_present
 from .schema import sessions, shared_state
-from .upsert import insert_unless_present
 
 MAX_STATE_BYTES = 4 * 2**20
 _EVERY_USER = ""

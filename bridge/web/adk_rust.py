@@ -50,7 +50,7 @@ async def health(request: web.Request) -> web.Response:
     """Say that the server is up. With `Accept: application/json`, say how its parts are."""
     if "application/json" not in request.headers.get("Accept", ""):
         return web.Response(text="OK")
-    healthy = await core_of(request).database_answers()
+    healthy = await core_of(request).database.answers()
     stored = {"status": "healthy" if healthy else "unhealthy"}
     parts = {"session": stored, "artifact": stored, "memory": {"status": "not_configured"}}
     return respond({**stored, "components": parts}, 200 if healthy else 503)
@@ -90,7 +90,7 @@ async def trace(request: web.Request) -> web.Response:
     """List the spans of the caller's sessions that have this id."""
     core, found = core_of(request), list[Json]()
     for session in await core.sessions.with_id(segment(request, "id"), request[CALLER].only_user):
-        found += spans(await core.sessions.events(session), await core.calls.of_session(session))
+        found += spans(await core.sessions.events(session), await core.call_log.of_session(session))
     return respond(sorted(found, key=lambda span: span["start_time"]))
 
 

@@ -1,5 +1,6 @@
 """The web application: every route behind one guard, and each API's way of failing."""
 
+import logging
 import math
 import re
 
@@ -11,6 +12,7 @@ from callspan.protocols.errors import Failure, InvalidInput, Malformed, NotFound
 from callspan.protocols.events import new_id
 from callspan.protocols.wire import Json
 
+from .. import logs, metrics
 from ..core import Core
 from ..failures import explain
 from . import (
@@ -22,6 +24,7 @@ from . import (
     guard,
     live,
     nexent,
+    operations,
     origins,
     reference,
     sockets,
@@ -29,6 +32,8 @@ from . import (
 )
 from .exchange import APIS, CORE, REQUEST_ID, abort, core_of, respond
 from .routing import Route, Routes
+
+log = logging.getLogger(__name__)
 
 _APIS = (
     adk.routes,
@@ -39,6 +44,7 @@ _APIS = (
     nexent.routes,
     telephony.routes,
     console.routes,
+    operations.routes,
     reference.routes,
 )
 _ROUTES = web.AppKey("routes", dict[web.AbstractRoute, tuple[Routes, Route]])
@@ -68,6 +74,15 @@ def make_app(core: Core) -> web.Application:
 async def _front_door(request: web.Request, handler: Handler) -> web.StreamResponse:
     given = request.headers.get("X-Request-Id", "")
     request[REQUEST_ID] = given if re.fullmatch(r"[!-~]{1,128}", given) else new_id()
+    logs.request_id.set(request[REQUEST_ID])
+    response = await _answer(request, handler)
+    if route := request.app[_ROUTES].get(request.match_info.route):
+        # The path itself names users, and the query may hold a token.
+        log.debug("%s %s: %d", request.method, route[1].path, response.status)
+    return response
+
+
+async def _answer(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         await guard.check_sender(request)
         if (preflight := origins.answer_preflight(request)) is not None:
@@ -88,6 +103,7 @@ async def _front_door(request: web.Request, handler: Handler) -> web.StreamRespo
 
 
 async def _refuse(request: web.Request, failure: Failure) -> web.StreamResponse:
+    metrics.refusals.labels(failure.code).inc()
     if request.writer.output_size:
         abort(request)  # The answer has begun, and must not look complete.
     elif sockets.wants_socket(request):

@@ -8,7 +8,6 @@ from aiohttp import web
 
 from callspan.protocols.adk import CreateToken
 from callspan.protocols.captions import FORMATS, lines_of
-from callspan.protocols.errors import Stopped
 
 from ..access import Right
 from .exchange import (
@@ -35,7 +34,7 @@ routes = Routes("callspan: feeds, calls and tokens")
 async def follow_session(request: web.Request) -> web.StreamResponse:
     """Stream a session's stored events, then its live ones."""
     after = request.headers.get("Last-Event-ID") or request.query.get("after", "0")
-    async with core_of(request).sessions.follow(
+    async with core_of(request).feeds.of_session(
         await session_of(request),
         after=whole_number(after, "Last-Event-ID"),
         audio=flag(request, "audio"),
@@ -49,7 +48,7 @@ async def follow_app(request: web.Request) -> web.StreamResponse:
     """Stream the starts and ends of an app's calls."""
     core = core_of(request)
     app = core.app(request.match_info["app"])
-    async with core.calls.follow(app.name, on_overflow=partial(abort, request)) as chunks:
+    async with core.feeds.of_app(app.name, on_overflow=partial(abort, request)) as chunks:
         return await stream(request, chunks)
 
 
@@ -57,7 +56,7 @@ async def follow_app(request: web.Request) -> web.StreamResponse:
 async def list_recent_calls(request: web.Request) -> web.Response:
     """List an app's newest calls, at most 1,000. A user's key gets only that user's."""
     limit = min(whole_number(request.query.get("limit", "100"), "limit"), 1000)
-    calls = core_of(request).calls
+    calls = core_of(request).call_log
     return respond(await calls.recent(segment(request, "app"), request[CALLER].only_user, limit))
 
 
@@ -91,21 +90,21 @@ async def create_token(request: web.Request) -> web.Response:
 @routes(f"POST {SESSION}/stop", Right.TALK)
 async def stop_run(request: web.Request) -> web.Response:
     """Stop the running text answer, and keep what it has written."""
-    await core_of(request).runs.stop(await session_of(request), Stopped())
+    await core_of(request).runs.stop(await session_of(request))
     return web.Response(status=204)
 
 
 @routes(f"GET {SESSION}/calls", Right.WATCH)
 async def list_calls(request: web.Request) -> web.Response:
     """List a session's calls, the oldest first."""
-    return respond(await core_of(request).calls.of_session(await session_of(request)))
+    return respond(await core_of(request).call_log.of_session(await session_of(request)))
 
 
 @routes(f"GET {_CALL}/transcript.{{format:json|vtt|srt|txt}}", Right.WATCH)
 async def get_transcript(request: web.Request) -> web.Response:
     """Get what was said in a call."""
     core, session = core_of(request), await session_of(request)
-    call = await core.calls.find(session, request.match_info["call"])
+    call = await core.call_log.find(session, request.match_info["call"])
     lines = lines_of(await core.sessions.events_of(session, call.invocation_id))
     content_type, render = FORMATS[request.match_info["format"]]
     return web.Response(text=render(lines), content_type=content_type)
@@ -115,7 +114,7 @@ async def get_transcript(request: web.Request) -> web.Response:
 @routes(f"GET {_CALL}/recording.wav", Right.WATCH, produces="audio/wav")
 async def get_recording(request: web.Request) -> web.StreamResponse:
     """Get a call's audio so far, or a range of its bytes."""
-    calls = core_of(request).calls
+    calls = core_of(request).call_log
     call = await calls.find(await session_of(request), request.match_info["call"])
     recording = await calls.recording(call)
     version = f'"{call.id}-{recording.size}"'

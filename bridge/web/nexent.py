@@ -78,7 +78,7 @@ async def upload(request: web.Request) -> web.Response:
 async def stop(request: web.Request) -> web.Response:
     """Stop the running answer, and keep what it has written."""
     session = await _conversation_in_path(request)
-    await core_of(request).runs.stop(session, Stopped())
+    await core_of(request).runs.stop(session)
     await _audit(request, session, "stop", _query_meta_data(request))
     return _success(request, session.number)
 

@@ -1,0 +1,88 @@
+"""Runs several servers on one port, each a node of its own, and replaces any that dies."""
+
+import logging
+import multiprocessing
+import os
+import signal
+import socket
+import tempfile
+from collections.abc import Callable
+from multiprocessing.connection import wait
+from multiprocessing.process import BaseProcess
+
+from prometheus_client.multiprocess import mark_process_dead
+
+from callspan.protocols.errors import SetupError
+
+from ..config import Settings
+from ..metrics import SHARED_FOLDER
+from ..server import explaining_port
+
+log = logging.getLogger(__name__)
+
+Work = Callable[[int, Callable[[], object]], None]
+"""Serves on a port, and calls its second argument once it does."""
+
+
+def supervise(settings: Settings, work: Work, on_ready: Callable[[int], None]) -> None:
+    if not settings.redis_url or not hasattr(socket, "SO_REUSEPORT"):
+        raise SetupError(
+            "Workers are separate nodes. They need --redis-url, a session store other than "
+            "memory://, and a system with SO_REUSEPORT, such as Linux."
+        )
+    # Bound once without sharing, or the workers would silently join another server's port.
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    address = settings.host, settings.port
+    with explaining_port(settings), socket.create_server(address, family=family) as probe:
+        port = probe.getsockname()[1]
+    with tempfile.TemporaryDirectory(prefix="callspan-metrics-") as os.environ[SHARED_FOLDER]:
+        pool = _Pool(work, port)
+        try:
+            pool.fill(settings.workers)
+            on_ready(port)
+            while not pool.stopping:
+                pool.await_loss()
+                pool.fill(settings.workers)
+        finally:
+            pool.close()
+
+
+class _Pool:
+    def __init__(self, work: Work, port: int) -> None:
+        self._work, self._port = work, port
+        self._workers: list[BaseProcess] = []
+        self.stopping = False
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda number, _: self._signal(number))
+
+    def fill(self, size: int) -> None:
+        """One at a time, so that only the first makes the first key or fails for a setting."""
+        context = multiprocessing.get_context("spawn")
+        while len(self._workers) < size and not self.stopping:
+            ready = context.Event()
+            worker = context.Process(target=self._work, args=(self._port, ready.set))
+            worker.start()
+            self._workers.append(worker)
+            while not ready.wait(0.1) and not self.stopping:
+                if not worker.is_alive():
+                    raise SetupError("A worker could not start. Its reason is above.")
+
+    def await_loss(self) -> None:
+        ended = wait([worker.sentinel for worker in self._workers])
+        for worker in [worker for worker in self._workers if worker.sentinel in ended]:
+            worker.join()
+            self._workers.remove(worker)
+            mark_process_dead(worker.pid)  # type: ignore[no-untyped-call]
+            if not self.stopping:
+                log.error("A worker ended with status %s. Starting another.", worker.exitcode)
+
+    def close(self) -> None:
+        self._signal(signal.SIGTERM)
+        for worker in self._workers:
+            worker.join()
+
+    def _signal(self, number: int) -> None:
+        self.stopping = True
+        for worker in self._workers:
+            if worker.pid and worker.is_alive():
+                os.kill(worker.pid, number)

@@ -1,0 +1,1 @@
+"""Several nodes as one server, through Redis or Valkey. A call never waits for it to answer."""

@@ -1,0 +1,34 @@
+"""Names that one node holds at a time, through which the other nodes reach it."""
+
+from collections.abc import Awaitable, Callable
+
+Answer = Callable[[str], Awaitable[None]]
+"""Carries out a request that was sent to a lease's holder."""
+
+REPLACED, DELETED, STOP, FLUSH = "replaced", "deleted", "stop", "flush"
+
+
+class Leases:
+    """Those of a server that runs alone."""
+
+    def __init__(self) -> None:
+        self._held: dict[str, Answer] = {}
+
+    async def claim(self, name: str, answer: Answer) -> bool:
+        """Take a lease unless it is held."""
+        return self._held.setdefault(name, answer) is answer
+
+    async def seize(self, name: str, answer: Answer) -> None:
+        """Take a lease. Another node that holds it is sent `REPLACED`."""
+        self._held[name] = answer
+
+    async def release(self, name: str) -> None:
+        del self._held[name]
+
+    async def ask(self, name: str, request: str, patience: float) -> None:
+        """Have a lease's holder, if it has one, carry out a request."""
+        if answer := self._held.get(name):
+            await answer(request)
+
+    async def vacant(self, names: list[str]) -> list[str]:
+        return [name for name in names if name not in self._held]

@@ -1,0 +1,48 @@
+"""The log's two formats. Each line names the request and the call that it belongs to."""
+
+import json
+import logging
+import re
+from contextvars import ContextVar
+from datetime import UTC, datetime
+
+request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
+call_id: ContextVar[str | None] = ContextVar("call_id", default=None)
+
+# We never log these, but aiohttp quotes a broken request and an agent may raise anything.
+_CREDENTIAL = re.compile(r"\bcs_[0-9a-f]{12}_[\w-]+|\beyJ[\w-]+\.[\w.-]+")
+
+
+def _ids() -> dict[str, str]:
+    return {name.name: value for name in (request_id, call_id) if (value := name.get())}
+
+
+class _Text(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        ids = "".join(f" {name}={value}" for name, value in _ids().items())
+        return f"{self.formatTime(record, '%H:%M:%S')} {record.levelname:7} {record.message}{ids}"
+
+    def format(self, record: logging.LogRecord) -> str:
+        return _CREDENTIAL.sub("[hidden]", super().format(record))
+
+
+class _Json(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        fields = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": record.getMessage(),
+            **_ids(),
+        }
+        if record.exc_info:
+            fields["exception"] = self.formatException(record.exc_info)
+        return json.dumps({k: _CREDENTIAL.sub("[hidden]", text) for k, text in fields.items()})
+
+
+def configure(level: str, style: str) -> None:
+    """Other libraries stay at warnings, because their debug lines hold what callers said."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Json() if style == "json" else _Text())
+    logging.basicConfig(handlers=[handler], force=True)
+    logging.getLogger("callspan").setLevel(level.upper())

@@ -1,0 +1,49 @@
+"""What /metrics shows. Labels never hold anything that a caller can choose."""
+
+import asyncio
+import os
+from time import monotonic
+
+import prometheus_client as prometheus
+from prometheus_client import Counter, Gauge, Histogram, multiprocess
+
+# prometheus_client reads this when it is imported, and then lets processes share their figures.
+SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
+CONTENT_TYPE = prometheus.CONTENT_TYPE_LATEST
+
+_LAG_PROBE_SECONDS = 0.25
+
+calls_live = Gauge("callspan_calls_live", "Calls under way", ["app"], multiprocess_mode="livesum")
+calls = Counter("callspan_calls", "Calls that have ended", ["app", "close_code"])
+runs = Counter("callspan_runs", "Text turns that have ended", ["app", "outcome"])
+refusals = Counter("callspan_refusals", "Requests and sockets that were refused", ["code"])
+reply_delay = Histogram(
+    "callspan_reply_delay_seconds",
+    "From the end of a question to the first sound of its answer",
+    ["app", "stage"],
+    buckets=(0.05, 0.1, 0.2, 0.35, 0.5, 0.75, 1, 1.5, 2, 3, 5, 10),
+)
+loop_lag = Histogram(
+    "callspan_loop_lag_seconds",
+    "How late the event loop runs a timer",
+    buckets=(0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25, 1),
+)
+subscribers = Gauge("callspan_subscribers", "Open feeds", multiprocess_mode="livesum")
+dropped_subscribers = Counter("callspan_dropped_subscribers", "Feeds ended for falling behind")
+failed_recordings = Counter("callspan_failed_recordings", "Recordings that stopped early")
+up = Gauge("callspan_up", "Whether a service answers", ["service"], multiprocess_mode="livemin")
+
+
+def render() -> bytes:
+    if SHARED_FOLDER not in os.environ:
+        return prometheus.generate_latest()
+    registry = prometheus.CollectorRegistry()
+    multiprocess.MultiProcessCollector(registry)  # type: ignore[no-untyped-call]
+    return prometheus.generate_latest(registry)
+
+
+async def measure_loop_lag() -> None:
+    while True:
+        due = monotonic() + _LAG_PROBE_SECONDS
+        await asyncio.sleep(_LAG_PROBE_SECONDS)
+        loop_lag.observe(max(monotonic() - due, 0.0))

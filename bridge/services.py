@@ -1,0 +1,138 @@
+"""What the core stands on. The settings' addresses alone choose between this process and others."""
+
+import asyncio
+import hashlib
+import logging
+import os
+import tempfile
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+from callspan.protocols.errors import SetupError
+
+from .access import Access
+from .config import Settings
+from .extras import needing
+from .health import Health
+from .hub import Hub
+from .leases import Leases
+from .recordings import Recordings
+from .reports import Reports
+from .store import keys
+from .store.blobs import Blobs, Folder
+from .store.database import Database
+from .store.engines import MEMORY
+from .tickets import Tickets
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Services:
+    health: Health
+    database: Database
+    access: Access
+    blobs: Blobs
+    recordings: Recordings
+    hub: Hub
+    leases: Leases
+    tickets: Tickets
+    reports: Reports
+
+
+class Background:
+    """Owns tasks that are cancelled when its block ends."""
+
+    def __init__(self) -> None:
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def start(self, work: Coroutine[Any, Any, None]) -> None:
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._tasks.discard)
+
+    async def aclose(self) -> None:
+        while self._tasks:
+            for task in self._tasks:
+                task.cancel()
+            await asyncio.wait(self._tasks, timeout=1)
+
+
+@asynccontextmanager
+async def open_services(settings: Settings) -> AsyncIterator[Services]:
+    health, hub = Health(), Hub()
+    async with AsyncExitStack() as stack:
+        database = key_store = await Database.open(settings.database_uri, health)
+        stack.push_async_callback(database.close)
+        if settings.database_uri == MEMORY:
+            key_store = await Database.open(settings.keys_uri)
+            stack.push_async_callback(key_store.close)
+        # Whoever protected `adk api_server` with this variable must not lose that by switching.
+        access = Access(key_store, fixed_key=os.environ.get("ADK_API_TOKEN"))
+        blobs, recordings = await _open_files(stack, settings, database, health)
+        stack.push_async_callback(recordings.close)
+        leases, tickets = await _join_nodes(stack, settings, database, hub, health)
+        reports = Reports()
+        if settings.otlp_endpoint:
+            with needing("otel"):
+                from .tracing import exporting
+            reports = Reports(await stack.enter_async_context(exporting(settings.otlp_endpoint)))
+        yield Services(health, database, access, blobs, recordings, hub, leases, tickets, reports)
+
+
+async def _open_files(
+    stack: AsyncExitStack, settings: Settings, database: Database, health: Health
+) -> tuple[Blobs, Recordings]:
+    uri, floor = settings.artifact_service_uri, settings.min_free_mib * 2**20
+    if uri and uri.startswith("s3://"):
+        with needing("s3"):
+            from .bucket_recordings import BucketRecordings
+            from .store.bucket import Bucket
+        await (bucket := Bucket(uri, health)).check()
+        spool = settings.data_dir / "spool" / _digest(f"{uri} {await _identity(database)}")
+        blobs = Bucket(f"{uri.rstrip('/')}/artifacts", health)
+        return blobs, BucketRecordings(spool, floor, bucket, database)
+    if (uri or settings.database_uri) == MEMORY:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="callspan-")))
+    elif not uri:
+        folder = settings.data_dir
+    elif uri.startswith("file://"):
+        folder = Path(unquote(uri.removeprefix("file://"))).expanduser()
+    else:
+        raise SetupError("artifact_service_uri must be memory://, file://PATH or s3://BUCKET.")
+    return Folder(folder / "artifacts"), Recordings(folder / "recordings", floor)
+
+
+async def _join_nodes(
+    stack: AsyncExitStack, settings: Settings, database: Database, hub: Hub, health: Health
+) -> tuple[Leases, Tickets]:
+    if not settings.redis_url:
+        return Leases(), Tickets()
+    if MEMORY in (settings.database_uri, settings.artifact_service_uri):
+        raise SetupError("With redis_url the nodes share their stores, so none can be memory://.")
+    if not settings.artifact_service_uri and settings.workers == 1:
+        log.warning("Unless all nodes share the data folder, set artifact_service_uri.")
+    with needing("redis"):
+        from .cluster.bus import Bus
+        from .cluster.leases import SharedLeases
+        from .cluster.relay import BusRelay
+        from .cluster.tickets import SharedTickets
+    # Named after the database, so that two installations on one Redis never hear each other.
+    bus, tasks = Bus(settings.redis_url, await _identity(database), health), Background()
+    stack.push_async_callback(bus.close)
+    stack.push_async_callback(tasks.aclose)
+    hub.relay, leases = BusRelay(bus, hub), SharedLeases(bus, tasks.start)
+    tasks.start(bus.stay_connected())
+    await bus.first_connection()
+    return leases, SharedTickets(bus)
+
+
+async def _identity(database: Database) -> str:
+    return _digest(await database.run(keys.signing_secret))
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]

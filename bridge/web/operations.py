@@ -1,0 +1,28 @@
+"""What a load balancer and a monitor ask."""
+
+from aiohttp import web
+
+from .. import metrics
+from ..access import Right
+from .exchange import core_of, respond
+from .routing import Routes
+
+routes = Routes("Operations")
+
+
+@routes("GET /ready", Right.NONE)
+async def ready(request: web.Request) -> web.Response:
+    """Say whether to send calls here. It is 503 while draining or without the database."""
+    core = core_of(request)
+    if core.stopping or not await core.database.answers():
+        status = "draining" if core.stopping else "unavailable"
+        return respond({"status": status, "services": core.health}, 503)
+    # All nodes lose Redis at once. If all then dropped out, nobody would answer.
+    status = "ready" if all(core.health.values()) else "degraded"
+    return respond({"status": status, "services": core.health})
+
+
+@routes("GET /metrics", Right.SERVICE, produces="text/plain")
+async def get_metrics(request: web.Request) -> web.Response:
+    """Get Prometheus metrics."""
+    return web.Response(body=metrics.render(), headers={"Content-Type": metrics.CONTENT_TYPE})
