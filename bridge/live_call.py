@@ -13,7 +13,7 @@ from callspan.audio.resample import Resampler
 from callspan.protocols.errors import CallClosed, ClientError
 from callspan.protocols.events import Event, Signal
 from callspan.protocols.live import Ready
-from callspan.protocols.replay import ACK_EVERY, RESUME_SECONDS, Backlog
+from callspan.protocols.replay import ACK_EVERY, RESUME_SECONDS, SILENCE_SECONDS, Backlog
 from callspan.protocols.wire import Json
 
 Dial = Callable[[Json], Awaitable[ClientConnection]]
@@ -21,6 +21,8 @@ Dial = Callable[[Json], Awaitable[ClientConnection]]
 
 _MAX_BACKLOG_BYTES = 16 * 2**20
 _RETRY_SECONDS = 0.25
+# A lost connection and a restart.
+_PASSING = (1006, 1012)
 _SIGNALS = {
     Signal.ACTIVITY_START: '{"activity_start":{}}',
     Signal.ACTIVITY_END: '{"activity_end":{}}',
@@ -34,11 +36,20 @@ class LiveCall:
 
     def __init__(self, dial: Dial, socket: ClientConnection, ready: Ready) -> None:
         self._dial, self._socket, self.ready = dial, socket, ready
-        self.reconnecting = False
+        self._settled = asyncio.Event()
+        self._settled.set()
+        self._patience = SILENCE_SECONDS if ready.enable_session_resumption else None
+        self._lost: CallClosed | None = None
         self._resampler = Resampler(ready.input_rate)
         self._backlog = Backlog[str | bytes](_MAX_BACKLOG_BYTES)
-        self._received = 0
+        self._received = self._written = 0
         self._played: float | None = None
+        # Seconds of the agent's audio: in all, and in earlier calls that this one took over from.
+        self._audio = self._earlier_audio = 0.0
+
+    @property
+    def reconnecting(self) -> bool:
+        return not self._settled.is_set()
 
     @classmethod
     async def open(cls, dial: Dial) -> "LiveCall":
@@ -58,27 +69,31 @@ class LiveCall:
 
     async def report_played(self, seconds: float) -> None:
         """Say how much of all the audio received has been played or discarded."""
-        self._played = seconds
+        self._played = max(seconds - self._earlier_audio, 0.0)
         await self._acknowledge()
 
     async def receive(self) -> Frame | Event:
         while True:
             try:
-                message = await self._socket.recv()
+                async with asyncio.timeout(self._patience):
+                    message = await self._socket.recv()
+            except TimeoutError:
+                self._socket.transport.abort()
+                continue
             except ConnectionClosed as closed:
                 await self._resume(closed)
                 continue
             if isinstance(message, str) and message.startswith('{"ack"'):
                 self._backlog.acknowledge(json.loads(message)["ack"])
+                await self._acknowledge()
                 continue
             self._received += 1
-            if (
-                self._received % ACK_EVERY == 0
-                and not self._socket.transport.get_write_buffer_size()
-            ):
+            if self._received % ACK_EVERY == 0:
                 await self._acknowledge()
             if isinstance(message, bytes):
-                return Frame.from_pcm(message, self.ready.output_rate)
+                frame = Frame.from_pcm(message, self.ready.output_rate)
+                self._audio += frame.seconds
+                return frame
             return Event.model_validate_json(message)
 
     async def __aiter__(self) -> AsyncIterator[Frame | Event]:
@@ -98,34 +113,48 @@ class LiveCall:
         await closing
 
     def _is_final(self, closed: ConnectionClosed) -> bool:
-        return closed.rcvd is not None or not self.ready.enable_session_resumption
+        if self._lost or not self.ready.enable_session_resumption:
+            return True
+        return _as_error(closed).code not in _PASSING
 
     async def _send(self, message: str | bytes) -> None:
+        if self._backlog.half_full:
+            await self._settled.wait()
         if self.ready.enable_session_resumption:
             self._backlog.add(message)
+        if self.reconnecting:
+            return
+        socket, number = self._socket, self._backlog.sent
         try:
-            if not self.reconnecting:
-                await self._socket.send(message)
+            await socket.send(message)
+            self._written = number
         except ConnectionClosed as closed:
             if self._is_final(closed):
-                raise _as_error(closed) from None
+                raise self._lost or _as_error(closed) from None
+            if socket is self._socket:
+                self._settled.clear()
 
     async def _acknowledge(self) -> None:
-        with suppress(ConnectionClosed):
-            if not self.reconnecting:
+        # Waiting to write would stop the reading, on which the server may be waiting in turn.
+        if not (self.reconnecting or self._socket.transport.get_write_buffer_size()):
+            with suppress(ConnectionClosed):
                 await self._socket.send(json.dumps({"ack": self._received, "played": self._played}))
 
     async def _resume(self, closed: ConnectionClosed) -> None:
-        if self._is_final(closed):
-            raise _as_error(closed) from None
-        self.reconnecting = True
-        try:
-            async with asyncio.timeout(RESUME_SECONDS):
-                while not await self._try_again():  # noqa: ASYNC110 - only trying can tell
-                    await asyncio.sleep(_RETRY_SECONDS)
-        except TimeoutError:
-            raise _as_error(closed) from None
-        self.reconnecting = False
+        if not self._is_final(closed):
+            self._settled.clear()
+            try:
+                async with asyncio.timeout(RESUME_SECONDS):
+                    while not await self._try_again():  # noqa: ASYNC110 - only trying can tell
+                        await asyncio.sleep(_RETRY_SECONDS)
+                return
+            except TimeoutError:
+                self._lost = _as_error(closed)
+            except CallClosed as refusal:
+                self._lost = refusal
+            finally:
+                self._settled.set()
+        raise self._lost or _as_error(closed) from None
 
     async def _try_again(self) -> bool:
         query: Json = {"resume": self.ready.call_id, "received": self._received}
@@ -133,20 +162,27 @@ class LiveCall:
         try:
             self._socket = await self._dial(query)
             self.ready = await _await_ready(self._socket)
-            if not self.ready.resumed:  # A new call on the same history.
-                self._backlog, self._received, self._played = Backlog(_MAX_BACKLOG_BYTES), 0, None
-            done = self.ready.received
-            while missed := self._backlog.after(done):  # More may be sent while this waits.
-                done = self._backlog.sent
-                for message in missed:
-                    await self._socket.send(message)
-        except CallClosed as refusal:
-            if refusal.code not in (1006, 1012):
+        except ClientError as error:
+            if isinstance(error, CallClosed) and error.code not in _PASSING:
                 raise
             return False
-        except (ClientError, ConnectionClosed):
-            return False
+        if not self.ready.resumed:
+            self._begin_anew()
+        self._written = self.ready.received
+        # If this socket closes too, what it has brought is read first.
+        with suppress(ConnectionClosed):
+            while missed := self._backlog.after(self._written):  # More may come while this waits.
+                for message in missed:
+                    await self._socket.send(message)
+                    self._written += 1
         return True
+
+    def _begin_anew(self) -> None:
+        """This is a new call on the same history. It gets what the old one cannot have had."""
+        unsent, self._backlog = self._backlog.after(self._written), Backlog(_MAX_BACKLOG_BYTES)
+        for message in unsent:
+            self._backlog.add(message)
+        self._received, self._played, self._earlier_audio = 0, None, self._audio
 
 
 async def _await_ready(socket: ClientConnection) -> Ready:

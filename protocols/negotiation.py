@@ -67,7 +67,9 @@ def parse_query(
         raise InvalidInput("That modality cannot be served. Ask for TEXT, AUDIO or both.")
     if names:
         fields["modalities"] = list(dict.fromkeys(names))
-    options = CallOptions.parse(fields)
+    options, address = CallOptions.parse(fields), CallAddress.parse(fields)
+    if address.resume:  # Even if the call has to begin anew, its caller has been greeted.
+        options = options.but(greet=False)
     if not extended:
         options = options.but(input_rate=DEFAULT_PCM_RATE, output_rate=ADK_OUTPUT_RATE)
-    return CallAddress.parse(fields), options
+    return address, options

@@ -9,6 +9,9 @@ M = TypeVar("M", bound=Sized)
 # Each side acknowledges at least this often.
 ACK_EVERY = 25
 RESUME_SECONDS = 30.0
+# The server acknowledges at least once a beat, so a client takes a long silence for a dead link.
+BEAT_SECONDS = 2.0
+SILENCE_SECONDS = 6.0
 _OVERHEAD_BYTES = 64
 
 
@@ -17,8 +20,12 @@ class Backlog(Generic[M]):
 
     def __init__(self, max_bytes: int) -> None:
         self._messages: deque[M] = deque()
-        self._room = max_bytes
+        self._room = self._max_bytes = max_bytes
         self.sent = 0
+
+    @property
+    def half_full(self) -> bool:
+        return self._room < self._max_bytes / 2
 
     def add(self, message: M) -> None:
         self._messages.append(message)

@@ -17,7 +17,7 @@ from .exchange import CALLER, core_of, named_key
 from .resume import ResumableLink
 from .routing import Routes
 
-RESUMABLE = web.AppKey("resumable", dict[int, ResumableLink])
+RESUMABLE = web.AppKey("resumable", dict[int, list[ResumableLink]])
 
 routes = Routes("Calls")
 _QUERY = dict.fromkeys([*CallAddress.model_fields, *CallOptions.model_fields, "token"], str)
@@ -44,10 +44,10 @@ async def _hold(request: web.Request, connection: sockets.Connection) -> Failure
             return await core.calls.hold(
                 app, session, options, sockets.SocketLink(connection, dialect)
             )
-        held = request.app[RESUMABLE].get(session.number)
-        if held and held.can_resume(address, options, extended=extended):
-            held.dialect.check_state = caller.check_state
-            return await held.carry(connection, address)
+        for held in request.app[RESUMABLE].get(session.number, ()):
+            if held.can_resume(address, options, extended=extended):
+                held.dialect.check_state = caller.check_state
+                return await held.carry(connection, address)
         link = ResumableLink(connection, dialect, core.settings.resume_seconds)
         core.spawn(_hold_resumably(request, app, session, options, link))
         return await asyncio.shield(link.first_retired)
@@ -57,12 +57,19 @@ async def _hold_resumably(
     request: web.Request, app: App, session: Session, options: CallOptions, link: ResumableLink
 ) -> None:
     """The call outlives its sockets, so each of those only waits to be told how to close."""
-    resumable = request.app[RESUMABLE]
-    resumable[session.number] = link
+    core, resumable = core_of(request), request.app[RESUMABLE]
+    links = resumable.setdefault(session.number, [])
+    links.append(link)
+
+    def forget() -> None:
+        links.remove(link)
+        if not links:
+            del resumable[session.number]
+
     try:
-        link.end(await core_of(request).calls.hold(app, session, options, link))
+        link.end(await core.calls.hold(app, session, options, link))
     except Exception as error:
         link.end(explain(error))
     finally:
-        if resumable.get(session.number) is link:
-            del resumable[session.number]
+        kept = 0 if link.is_spent else core.settings.resume_seconds
+        asyncio.get_running_loop().call_later(kept, forget)
