@@ -27,10 +27,10 @@ class Law:
         self._codes = (np.where(samples < 0, steps | _SIGN, steps) ^ mask).astype(np.uint8)
 
     def decode(self, data: bytes) -> Samples:
-        return self._levels[np.frombuffer(data, np.uint8)]
+        return self._levels.take(np.frombuffer(data, np.uint8))
 
     def encode(self, samples: Samples) -> bytes:
-        return self._codes[samples.view(np.uint16)].tobytes()
+        return self._codes.take(samples.view(np.uint16)).tobytes()
 
 
 def _mulaw() -> Law:

@@ -4,7 +4,7 @@ import math
 from functools import lru_cache
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
+from numpy.lib.stride_tricks import as_strided, sliding_window_view
 from numpy.typing import NDArray
 
 from .frame import FULL_SCALE, Frame, Samples
@@ -20,8 +20,14 @@ _MAX_PHASES = 4096
 _SCALE = 2.0**24
 # Outputs per step, which keeps the temporary arrays in the processor's cache.
 _BLOCK = 512
+# Rates in a ratio of small numbers, as a phone's is to a model's, take a matrix product instead.
+_SMALL_RATIO = 6
+_ROW_OUTPUTS = 16
+# OpenBLAS would start threads for a larger product.
+_MAX_PRODUCT = 2**18
 
 _NOTHING: Samples = np.empty(0, np.int16)
+_LOWEST, _HIGHEST = np.array(-FULL_SCALE, float), np.array(FULL_SCALE - 1, float)
 
 
 class Resampler:
@@ -32,13 +38,14 @@ class Resampler:
 
     def __init__(self, rate: int) -> None:
         self.rate = rate
-        self._filter: _Filter | None = None
+        self._filter: _Filter | _MatrixFilter | None = None
 
     def push(self, frame: Frame) -> Frame:
         if self._filter is None:
             if frame.rate == self.rate:
                 return frame
-            self._filter = _Filter(frame.rate, self.rate)
+            is_simple = max(frame.rate, self.rate) <= _SMALL_RATIO * math.gcd(frame.rate, self.rate)
+            self._filter = (_MatrixFilter if is_simple else _Filter)(frame.rate, self.rate)
         elif frame.rate != self._filter.source:
             tail = self.flush()
             return Frame(np.concatenate([tail.samples, self.push(frame).samples]), self.rate)
@@ -95,6 +102,62 @@ class _Filter:
         sums = np.einsum("ij,ij->i", windows[whole - self._first], self._weights[phase])
         samples: Samples = np.rint(sums / _SCALE).clip(-FULL_SCALE, FULL_SCALE - 1).astype(np.int16)
         return samples
+
+
+class _MatrixFilter:
+    """Gives the samples of `_Filter`. Each row of input makes a row of output in one product."""
+
+    def __init__(self, source: int, target: int) -> None:
+        self.source, self._target = source, target
+        self._matrix, self._step, self._reach = _design_matrix(source, target)
+        self._width, self._columns = self._matrix.shape
+        self._longest = _MAX_PRODUCT // self._matrix.size * self._step - self._step
+        self._input = np.zeros(0)
+        self._filled = self._reach - 1  # `_input` begins with the window of a row's first output.
+        self._given = 0  # Of that row's outputs.
+
+    def push(self, samples: Samples) -> Samples:
+        if len(samples) > self._longest:
+            starts = range(0, len(samples), self._longest)
+            return np.concatenate([self.push(samples[at : at + self._longest]) for at in starts])
+        filled = self._filled + len(samples)
+        if filled + self._step > len(self._input):
+            self._grow(filled + self._width)
+        self._input[self._filled : filled] = samples
+        self._filled = filled
+        ready = -((2 * self._reach - 1 - filled) * self._target // self.source)
+        if ready <= self._given:
+            return _NOTHING
+        # What lies beyond `filled` only goes into outputs that are not yet given.
+        rows = self._rows[: -(-ready // self._columns)]
+        sums = rows.copy().dot(self._matrix).ravel()[self._given : ready]
+        whole_rows, self._given = divmod(ready, self._columns)
+        self._filled -= whole_rows * self._step
+        self._input[: self._filled] = self._input[filled - self._filled : filled]
+        np.minimum(np.maximum(np.rint(sums, sums), _LOWEST, out=sums), _HIGHEST, out=sums)
+        converted: Samples = sums.astype(np.int16)
+        return converted
+
+    def flush(self) -> Samples:
+        return self.push(np.zeros(self._reach, np.int16))
+
+    def _grow(self, size: int) -> None:
+        self._input = np.concatenate([self._input, np.zeros(size - len(self._input))])
+        self._rows = sliding_window_view(self._input, self._width)[:: self._step]
+
+
+@lru_cache(maxsize=32)
+def _design_matrix(source: int, target: int) -> tuple[NDArray[np.float64], int, int]:
+    """Return a column of weights for each output of a row, the row's step, and the reach."""
+    weights = _design(source, target)
+    phases, taps = weights.shape[0] - 1, weights.shape[1]
+    columns = phases * math.ceil(_ROW_OUTPUTS / phases)
+    step = columns * source // target
+    matrix = np.zeros((step + taps - 1, columns))
+    for column in range(columns):
+        whole, phase = divmod(column * step * phases // columns, phases)
+        matrix[whole : whole + taps, column] = weights[phase] / _SCALE
+    return matrix, step, taps // 2
 
 
 @lru_cache(maxsize=32)

@@ -10,7 +10,8 @@ from callspan.protocols.records import ReplyDelay
 
 from .agent import Turn
 from .duplex import Duplex
-from .outlet import Link
+from .outlet import Link, PhoneLine
+from .relay import Relay
 from .sessions import Sessions
 from .store.sessions import Session
 
@@ -30,6 +31,9 @@ class Call:
         self.position = 0.0
         """Where on the call's clock the audio that `listen` last gave ends."""
         self._duplex, self._session, self._sessions = duplex, session, sessions
+        self._relay: Relay | None = None
+        if isinstance(link, PhoneLine):
+            duplex.output.on_interrupt = link.clear
 
     @property
     def now(self) -> float:
@@ -42,20 +46,24 @@ class Call:
         return self._duplex.unplayed
 
     async def listen(
-        self, rate: int, *, patience: float | None = None
+        self, rate: int | None, *, patience: float | None = None
     ) -> AsyncGenerator[Frame | Event | Signal]:
         """Give the caller's audio at this rate, with typed messages, images and signals.
 
+        A rate of None leaves the audio as it came.
         With `patience`, audio that stops arriving for so many seconds gives `AUDIO_STOPPED`.
         """
-        duplex, resampler, wait = self._duplex, Resampler(rate), None
+        duplex, resampler, wait = self._duplex, Resampler(rate) if rate else None, None
+        relay = self._relay = Relay(duplex.timeline) if isinstance(self.link, PhoneLine) else None
         while True:
             item, at = await duplex.inbox.get(wait) or (Signal.AUDIO_STOPPED, 0.0)
             if isinstance(item, Frame):
                 self.position = at + item.seconds
                 wait = patience and patience + item.seconds
-                frame = resampler.push(item)
+                frame = resampler.push(item) if resampler else item
                 if frame.seconds:
+                    if relay:
+                        relay.note_heard(frame)
                     yield frame
                 if duplex.timeline.reach(self.position):
                     duplex.playout.notice_clock_jump()
@@ -65,7 +73,7 @@ class Call:
             duplex.output.just_interrupted = False
             if isinstance(item, Signal):
                 wait = None
-                if (tail := resampler.flush()).seconds:
+                if resampler and (tail := resampler.flush()).seconds:
                     yield tail
             elif not item.partial:
                 duplex.typed = item
@@ -86,6 +94,8 @@ class Call:
             for piece in item.split(0.2):
                 await self.send(piece)
                 await asyncio.sleep(0)  # Converting a long clip must not hold up other calls.
+        elif self._relay and self._relay.is_stale(item):
+            return
         elif duplex.output.send_audio(item):
             await asyncio.sleep(0)
             await duplex.playout.room()

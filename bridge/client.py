@@ -15,6 +15,8 @@ from callspan.protocols.records import CallNews, CallRecord
 from callspan.protocols.wire import Json
 
 if TYPE_CHECKING:
+    from websockets.asyncio.client import ClientConnection
+
     from .live_call import LiveCall
 
 DEFAULT_URL = "http://127.0.0.1:8000"
@@ -71,6 +73,14 @@ class Client:
     async def sessions(self, app: str) -> list[Json]:
         return list(await self._json("GET", self._sessions(app)))
 
+    async def session(self, app: str, session: str) -> Json:
+        """Get a session with its state and its events."""
+        return dict(await self._json("GET", self._sessions(app) / session))
+
+    async def telephony(self, app: str) -> Json:
+        """Ask how phone calls reach an app."""
+        return dict(await self._json("GET", self.url / "apps" / app / "telephony"))
+
     async def run(self, app: str, session: str, text: str) -> list[Event]:
         """Send one text, and return the answer's events."""
         body = {"appName": app, "userId": self.user, "sessionId": session}
@@ -81,11 +91,15 @@ class Client:
         found = await self._json("GET", self._sessions(app) / session / "calls")
         return [CallRecord.parse(call) for call in found]
 
-    async def download(self, app: str, session: str, call: str, name: str) -> AsyncGenerator[bytes]:
+    async def recent_calls(self, app: str) -> list[CallRecord]:
+        """List an app's newest 1,000 calls, of every user whom the key may see."""
+        found = await self._json("GET", (self.url / "apps" / app / "calls") % {"limit": 1000})
+        return [CallRecord.parse(call) for call in found]
+
+    async def download(self, call: CallRecord, name: str) -> AsyncGenerator[bytes]:
         """Give the bytes of a call's `recording.wav` or `transcript.json`, and so on."""
-        async with self._request(
-            "GET", self._sessions(app) / session / "calls" / call / name
-        ) as got:
+        session = self._sessions(call.app_name, call.user_id) / call.session_id
+        async with self._request("GET", session / "calls" / call.id / name) as got:
             async for chunk in got.content.iter_any():
                 yield chunk
 
@@ -112,32 +126,15 @@ class Client:
         output_rate: int = 24_000,
         resume: bool = True,
     ) -> AsyncIterator["LiveCall"]:
-        # Imported here, because a server has no use for the WebSocket client.
-        from websockets import Subprotocol, WebSocketException
-        from websockets.asyncio.client import ClientConnection, connect
-
         from .live_call import LiveCall
 
-        url = (self.url / "run_live").with_scheme("wss" if self.url.scheme == "https" else "ws")
+        url = self.url / "run_live"
         url %= {"app_name": app, "user_id": self.user, "session_id": session}
         url %= {"modalities": modalities, "input_rate": input_rate, "output_rate": output_rate}
         url %= {"enable_session_resumption": str(resume)}
 
-        async def dial(query: Json) -> ClientConnection:
-            try:
-                socket = await connect(
-                    str(url % query),
-                    subprotocols=[Subprotocol(SUBPROTOCOL)],
-                    additional_headers=self._headers,
-                    compression=None,
-                    max_size=None,
-                    # A server that is still loading its models may leave our pings unread.
-                    ping_timeout=None,
-                    open_timeout=5,
-                    proxy=None,
-                )
-            except (OSError, WebSocketException) as error:
-                raise self._unreachable() from error
+        async def dial(query: Json) -> "ClientConnection":
+            socket = await self.socket(url % query, SUBPROTOCOL)
             if socket.subprotocol != SUBPROTOCOL:
                 await socket.close()
                 raise ClientError(f"{self.url} is not a callspan server. Check the address.")
@@ -149,6 +146,33 @@ class Client:
         finally:
             await call.hang_up()
 
+    async def socket(self, url: URL, subprotocol: str | None = None) -> "ClientConnection":
+        """Open one of the server's WebSockets."""
+        # Imported here, because a server has no use for the WebSocket client.
+        from websockets import Subprotocol, WebSocketException
+        from websockets.asyncio.client import connect
+
+        try:
+            return await connect(
+                str(url.with_scheme("wss" if url.scheme == "https" else "ws")),
+                subprotocols=[Subprotocol(subprotocol)] if subprotocol else None,
+                additional_headers=self._headers,
+                compression=None,
+                max_size=None,
+                # A server that is still loading its models may leave our pings unread.
+                ping_timeout=None,
+                open_timeout=5,
+                proxy=None,
+            )
+        except (OSError, WebSocketException) as error:
+            raise self._unreachable() from error
+
+    async def post(self, url: URL, body: str = "", content_type: str = "text/plain") -> str:
+        """Ask one of the routes that do not speak JSON."""
+        headers = {"Content-Type": content_type}
+        async with self._request("POST", url, data=body, headers=headers) as response:
+            return await response.text()
+
     def _sessions(self, app: str, user: str | None = None) -> URL:
         return self.url / "apps" / app / "users" / (user or self.user) / "sessions"
 
@@ -157,10 +181,10 @@ class Client:
 
     @asynccontextmanager
     async def _request(
-        self, method: str, url: URL, body: Any = None
+        self, method: str, url: URL, **details: Any
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         try:
-            async with self._http.request(method, url, json=body) as response:
+            async with self._http.request(method, url, **details) as response:
                 if not response.ok:
                     is_json = response.content_type == "application/json"
                     detail = (await response.json()).get("detail") if is_json else None
@@ -170,7 +194,7 @@ class Client:
             raise self._unreachable() from error
 
     async def _json(self, method: str, url: URL, body: Any = None) -> Any:
-        async with self._request(method, url, body) as response:
+        async with self._request(method, url, json=body) as response:
             return await response.json()
 
     async def _stream(self, url: URL) -> AsyncGenerator[sse.Message]:

@@ -1,6 +1,6 @@
 """The two ends that a call is plugged into. What happens for every frame never waits."""
 
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from callspan.audio.frame import Frame
 from callspan.protocols.events import Event
@@ -26,6 +26,13 @@ class Link(Protocol):
 
     async def watch(self) -> None:
         """Run for the length of the call, and raise if the caller stalls."""
+
+
+@runtime_checkable
+class PhoneLine(Protocol):
+    """A link whose far end plays in real time, from a queue that we can empty."""
+
+    def clear(self) -> None: ...
 
 
 class Outlet(Protocol):

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -35,6 +36,8 @@ class Output:
         self.turn_ended = asyncio.Event()
         self.just_interrupted = False
         """While true, what the agent sends to close the interrupted turn is redundant."""
+        self.on_interrupt: Callable[[], None] = lambda: None
+        """Called at once, whereas the event that tells of it is stored first."""
 
     def send_audio(self, frame: Frame) -> bool:
         """Say whether the agent has to wait for room."""
@@ -78,6 +81,7 @@ class Output:
         if self._reply_start is not None:
             heard = max(min(now, self._timeline.agent_end) - self._reply_start, 0.0)
         if self._cut(now):
+            self.on_interrupt()
             self._playout.add(Event(interrupted=True), now)
             self._playout.add(Event(turn_complete=True), now)
             self.just_interrupted = True

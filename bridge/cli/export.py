@@ -17,7 +17,7 @@ from .common import run, server_options
 @click.command("export")
 @server_options
 @click.option("--app", help="[default: every app]")
-@click.option("--session", help="[default: every session of the user]")
+@click.option("--session", help="[default: every session]")
 @click.option("--call", default="latest", show_default=True, help="The call's id.")
 @click.option("--out", type=Path, default=".", show_default=True, help="The folder to write to.")
 @click.option(
@@ -43,25 +43,33 @@ def command(
 
     async def export() -> None:
         async with Client(url, user=user, key=key) as client:
-            found = await _find(client, app, session, call)
+            found = await _find(client, app, session, call, any_user=not user)
             names = [f"transcript.{suffix}" for suffix in formats]
             if problem := found.recording_error:
                 click.echo(f"The recording is incomplete. {problem}", err=True)
             for name in names + ["recording.wav"] * found.recording:
-                chunks = client.download(found.app_name, found.session_id, found.id, name)
+                chunks = client.download(found, name)
                 await _save(chunks, out / f"call-{found.id[:8]}{Path(name).suffix}")
 
     run(export())
 
 
-async def _find(client: Client, app: str | None, session: str | None, call: str) -> CallRecord:
-    calls = [
+async def _find(
+    client: Client, app: str | None, session: str | None, call: str, *, any_user: bool
+) -> CallRecord:
+    """Phone calls belong to users of their own, so without --user the recent calls of all count."""
+
+    def wanted(records: list[CallRecord]) -> list[CallRecord]:
+        return [r for r in records if session in (None, r.session_id) and call in ("latest", r.id)]
+
+    apps = [app] if app else await client.apps()
+    calls = wanted([r for name in apps if any_user for r in await client.recent_calls(name)])
+    calls = calls or [
         record
-        for name in ([app] if app else await client.apps())
+        for name in apps
         for row in await client.sessions(name)
         if session in (None, row["id"])
-        for record in await client.calls(name, row["id"])
-        if call in ("latest", record.id)
+        for record in wanted(await client.calls(name, row["id"]))
     ]
     if not calls:
         raise SetupError("There is no such call. Check --app, --user, --session and --call.")

@@ -19,11 +19,14 @@ from callspan.audio.resample import Resampler
 from callspan.protocols.captions import line_of
 from callspan.protocols.errors import CallClosed, SetupError
 from callspan.protocols.events import USER, Event, Signal
+from callspan.protocols.telephony.carriers import NAMES
+from callspan.protocols.telephony.dialect import KEYS
 
 from ..client import Client
 from ..live_call import LiveCall
+from .caller import AnyCall, choose_app, dial, play, press, synthesize
 from .common import run, server_options
-from .devices import FRAME_SECONDS, Microphone, Speaker, describe_devices
+from .devices import Microphone, Speaker, describe_devices
 from .screen import Screen
 
 _METER_CELLS = 20
@@ -39,6 +42,8 @@ class _Options:
     session: str | None
     file: Path | None
     text: str | None
+    carrier: str | None
+    keys: str | None
     save: Path | None
     as_json: bool
     input_device: str | None
@@ -53,6 +58,12 @@ class _Options:
 @click.option("--session", help="Continue this session, or create it.  [default: a new one]")
 @click.option("--file", type=Path, help="Say this audio file instead of using the microphone.")
 @click.option("--text", help="Type these words instead of using the microphone.")
+@click.option(
+    "--carrier",
+    type=click.Choice(NAMES, case_sensitive=False),
+    help="Call as this phone carrier would, at 8 kHz. --text is then spoken by the local voice.",
+)
+@click.option("--press", "keys", help="With --carrier, press these keys instead of speaking.")
 @click.option("--save", type=Path, help="Keep the agent's audio in this WAV file.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON line per utterance.")
 @click.option("--input-device", help="The microphone's number, or part of its name.")
@@ -62,8 +73,12 @@ class _Options:
 def command(**given: Any) -> None:
     """Call an app on the server at URL."""
     options = _Options(**given)
-    if options.file and options.text is not None:
-        raise click.UsageError("Give --file or --text, not both.")
+    if [options.file, options.text, options.keys].count(None) < 2:
+        raise click.UsageError("Give only one of --file, --text and --press.")
+    if options.keys is not None and not (
+        options.carrier and options.keys and {*options.keys} <= KEYS
+    ):
+        raise click.UsageError("--press takes digits, * and #, and needs --carrier.")
     if options.text is not None and not options.text.strip():
         raise click.UsageError("--text is empty. Give it some words.")
     run(_talk(options))
@@ -78,15 +93,18 @@ async def _talk(options: _Options) -> None:
     if options.save and (options.save.is_dir() or not options.save.parent.is_dir()):
         raise SetupError(f"Cannot save to {options.save}. Name a file in a folder that exists.")
     clip = wav.read(options.file) if options.file else None
-    microphone = None if clip or options.text else Microphone(options.input_device)
+    if options.text and options.carrier:
+        clip = await synthesize(options.text)
+    question = clip or options.text or options.keys
+    microphone = None if question else Microphone(options.input_device)
     speaker = Speaker(options.output_device) if microphone or options.output_device else None
     source = clip or microphone
     rate = source.rate if source and MIN_RATE <= source.rate <= MAX_RATE else 24_000
 
     async with Client(options.url, user=options.user, key=options.key) as client:
-        app = await _choose_app(client, options.app)
+        app = await choose_app(client, options.app)
         session = await client.create_session(app, options.session)
-        async with client.call(app, session, input_rate=rate) as call:
+        async with dial(client, app, session, options.carrier, rate=rate) as call:
             with ExitStack() as stack:
                 screen = None if options.as_json else stack.enter_context(Screen())
                 if screen:
@@ -98,22 +116,13 @@ async def _talk(options: _Options) -> None:
                     stack.enter_context(microphone.capturing())
                     await talk.hold(talk.relay(microphone, half_duplex=options.half_duplex))
                 else:
-                    await talk.hold(talk.ask(clip or options.text or ""))
-
-
-async def _choose_app(client: Client, wanted: str | None) -> str:
-    apps = await client.apps()
-    fitting = [wanted] if wanted else [app for app in apps if app != "echo"] or apps
-    if len(fitting) != 1 or fitting[0] not in apps:
-        problem = f"The server has no app {wanted!r}" if wanted else "The server has several apps"
-        raise SetupError(f"{problem}. Give --app one of: {', '.join(apps)}.")
-    return fitting[0]
+                    await talk.hold(talk.ask(question or ""))
 
 
 class _Talk:
     def __init__(
         self,
-        call: LiveCall,
+        call: AnyCall,
         screen: Screen | None,
         speaker: Speaker | None,
         save: Path | None,
@@ -147,19 +156,18 @@ class _Talk:
 
     async def ask(self, question: Frame | str) -> None:
         """Wait for any greeting, put one question, and wait for its whole answer."""
-        if self._call.ready.greeting:
+        call = self._call
+        if call.ready.greeting:
             await self._turn_over.wait()
-        if isinstance(question, Frame):
-            await self._call.send(Signal.ACTIVITY_START)
-            start = monotonic()
-            for count, frame in enumerate(question.split(FRAME_SECONDS), 1):
-                await asyncio.sleep(start + count * FRAME_SECONDS - monotonic())
-                await self._call.send(frame)
-        else:
+        if isinstance(question, str) and isinstance(call, LiveCall):
             now = monotonic() - self._began
             self._on_event(Event.of(question, author=USER).during(now, now))
-        self._turn_over.clear()
-        await self._call.send(Signal.ACTIVITY_END if isinstance(question, Frame) else question)
+            self._turn_over.clear()
+            await call.send(question)
+        else:
+            await (play(call, question) if isinstance(question, Frame) else press(call, question))
+            self._turn_over.clear()
+            await call.send(Signal.ACTIVITY_END)
         if self._screen:
             self._screen.set_status(Text("Waiting for the answer…", "dim"))
         await self._turn_over.wait()

@@ -1,1 +1,1 @@
-"""Each carrier's wire format."""
+"""The wire formats of phone carriers, a file for each."""

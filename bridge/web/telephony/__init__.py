@@ -1,11 +1,46 @@
 """Phone calls."""
 
+from collections.abc import AsyncIterator
+from importlib.util import find_spec
+
 from aiohttp import web
 
-from ..routing import Routes
+from callspan.protocols.errors import SetupError
 
-routes = Routes("Telephony")
+from ...config import Settings
+from ...phone import audiosocket
+from ..exchange import CORE
+from . import asterisk, outbound, webhooks
+from .shared import AUDIOSOCKET_PORT, routes
+
+__all__ = ["asterisk", "install", "outbound", "routes", "webhooks"]
 
 
 def install(app: web.Application) -> None:
     """Add what must start and stop with the server."""
+    _check(app[CORE].settings)
+    if app[CORE].settings.audiosocket_port is not None:
+        app.cleanup_ctx.append(_listen_for_audiosocket)
+
+
+async def _listen_for_audiosocket(app: web.Application) -> AsyncIterator[None]:
+    async with audiosocket.listen(app[CORE]) as app[AUDIOSOCKET_PORT]:
+        yield
+
+
+def _check(settings: Settings) -> None:
+    """A mistake must show now, and not when somebody is on the line."""
+    if settings.carrier_secrets and not settings.public_url:
+        carrier = min(settings.carrier_secrets).title()
+        raise SetupError(f"{carrier} needs --public-url: the address at which it calls the server.")
+    if settings.transfer_targets and settings.twilio_auth_token and not settings.twilio_account_sid:
+        raise SetupError("The setting transfer_targets needs twilio_account_sid.")
+    for setting, module in (
+        ("twilio_account_sid", "twilio"),
+        ("telnyx_public_key", "cryptography"),
+    ):
+        if getattr(settings, setting) and not find_spec(module):
+            raise SetupError(
+                f"The setting {setting} needs the 'phone' extra. "
+                "In callspan's folder, run: pip install '.[phone]'"
+            )

@@ -1,0 +1,86 @@
+"""What the commands that place calls share: dialling, and speaking into a call."""
+
+import asyncio
+from contextlib import AbstractAsyncContextManager
+from functools import cache
+from time import monotonic
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from callspan.audio.frame import Frame
+from callspan.protocols.errors import SetupError, Unavailable
+from callspan.protocols.events import Signal
+from callspan.protocols.telephony.dialect import FRAME_SECONDS, Key
+
+from ..client import Client
+from ..live_call import LiveCall
+from ..phone.trial import TrialCall, trial_call
+
+if TYPE_CHECKING:
+    from ..backends.local.models import LocalModels
+
+AnyCall = LiveCall | TrialCall
+
+
+async def choose_app(client: Client, wanted: str | None) -> str:
+    apps = await client.apps()
+    fitting = [wanted] if wanted else [app for app in apps if app != "echo"] or apps
+    if len(fitting) != 1 or fitting[0] not in apps:
+        problem = f"The server has no app {wanted!r}" if wanted else "The server has several apps"
+        raise SetupError(f"{problem}. Give --app one of: {', '.join(apps)}.")
+    return fitting[0]
+
+
+def dial(
+    client: Client,
+    app: str,
+    session: str,
+    carrier: str | None,
+    *,
+    rate: int = 16_000,
+    modality: str = "AUDIO",
+) -> AbstractAsyncContextManager[AnyCall]:
+    """Call as a carrier would, or else as a browser."""
+    if carrier:
+        return trial_call(client, carrier, app, session)
+    return client.call(app, session, input_rate=rate, modalities=[modality])
+
+
+async def play(call: AnyCall, clip: Frame) -> None:
+    """Say a clip in real time. ACTIVITY_END must follow."""
+    await call.send(Signal.ACTIVITY_START)
+    start = monotonic()
+    for count, frame in enumerate(clip.split(FRAME_SECONDS), 1):
+        await asyncio.sleep(start + count * FRAME_SECONDS - monotonic())
+        await call.send(frame)
+
+
+async def press(call: AnyCall, digits: str) -> None:
+    """Press keys. ACTIVITY_END must follow."""
+    assert isinstance(call, TrialCall)
+    await call.send(Signal.ACTIVITY_START)
+    for digit in digits:
+        await call.send(Key(digit))
+
+
+async def synthesize(text: str) -> Frame:
+    """Speak words with the default local voice."""
+    from ..app_settings import SpeechSettings
+
+    try:
+        frames = [frame async for frame in _models().voice(SpeechSettings().voice).speak(text)]
+    except Unavailable:
+        raise SetupError("The local voice could not load.") from None
+    if not frames:
+        raise SetupError(f"The local voice cannot say {text!r}.")
+    return Frame(np.concatenate([frame.samples for frame in frames]), frames[0].rate)
+
+
+@cache
+def _models() -> "LocalModels":
+    from ..backends.local.models import INSTALL_HINT, LocalModels, is_installed
+
+    if not is_installed():
+        raise SetupError(f"Speaking words needs the 'local' extra. {INSTALL_HINT}")
+    return LocalModels(None)

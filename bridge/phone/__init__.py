@@ -1,0 +1,1 @@
+"""Phone calls, whichever carrier brings them."""

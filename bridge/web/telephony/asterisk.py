@@ -1,0 +1,70 @@
+"""Asterisk has no webhook: its dialplan holds a key, and says itself who is calling."""
+
+import base64
+
+from aiohttp import web
+
+from callspan.protocols.errors import Failure, InvalidInput, NotFound, Unauthorized
+from callspan.protocols.events import new_id
+from callspan.protocols.telephony.asterisk import SUBPROTOCOL, AsteriskDialect
+from callspan.protocols.telephony.webhook import Parties
+
+from ...access import Right
+from ...phone.desk import Desk, Ticket
+from ...phone.link import PhoneLink
+from ...phone.playback import Playback
+from .. import guard, sockets
+from ..exchange import CALLER, core_of
+from .shared import AUDIOSOCKET_PORT, SESSION_QUERY, chosen_key, routes
+
+_QUERY = dict.fromkeys(Parties._fields, str) | SESSION_QUERY
+
+
+@routes("GET /telephony/asterisk/{app}", Right.NONE, query=_QUERY)
+async def carry_asterisk_call(request: web.Request) -> web.StreamResponse:
+    """Hold a call from chan_websocket, which sends a key as its Basic password."""
+    core = core_of(request)
+    await _admit_password(request)
+    if not sockets.wants_socket(request):
+        raise InvalidInput("This is a WebSocket, for Asterisk's chan_websocket.")
+    desk = Desk(core, "asterisk")
+    ticket = await _open_session(request, desk)
+
+    async def hold(line: sockets.Connection) -> Failure:
+        with core.access.admitted(request[CALLER], line.fail):
+            link = PhoneLink(line, AsteriskDialect(), core.settings, Playback)
+            return await desk.hold(ticket, link)
+
+    return await sockets.serve(request, hold, [SUBPROTOCOL])
+
+
+@routes("POST /telephony/audiosocket/{app}", Right.OWN, query=_QUERY, produces="text/plain")
+async def issue_uuid(request: web.Request) -> web.Response:
+    """Make a session, and a UUID with which AudioSocket may connect once, within a minute."""
+    if AUDIOSOCKET_PORT not in request.config_dict:
+        raise NotFound("AudioSocket is off. Set the server's audiosocket_port.")
+    desk, uuid = Desk(core_of(request), "audiosocket"), new_id()
+    await desk.issue(uuid, await _open_session(request, desk))
+    return web.Response(text=uuid)
+
+
+async def _open_session(request: web.Request, desk: Desk) -> Ticket:
+    parties = Parties.of(request.query, *Parties._fields)
+    key = chosen_key(request, desk, parties.caller, *map(request.query.get, SESSION_QUERY))
+    await desk.open_session(key, parties)
+    return Ticket(key, parties.call_id)
+
+
+async def _admit_password(request: web.Request) -> None:
+    access = core_of(request).access
+    scheme, _, credentials = request.headers.get("Authorization", "").partition(" ")
+    if scheme.lower() != "basic" or not await access.is_locked():
+        await guard.admit(request, Right.OWN, always_locked=False)
+        return
+    try:
+        password = base64.b64decode(credentials).decode().partition(":")[2]
+    except ValueError:
+        password = ""
+    request[CALLER] = await access.identify(password)
+    if request[CALLER].right < Right.OWN:
+        raise Unauthorized("Asterisk's password must be a key, not a token.")

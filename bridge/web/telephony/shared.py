@@ -1,0 +1,48 @@
+"""What the telephony routes have in common."""
+
+import secrets
+
+from aiohttp import web
+from yarl import URL
+
+from callspan.protocols.errors import InvalidInput
+from callspan.protocols.events import new_id
+from callspan.protocols.wire import check_id
+
+from ...access import Right
+from ...phone.desk import Desk
+from ...store.sessions import SessionKey
+from ..exchange import CALLER, core_of, named_key, segment
+from ..routing import Routes
+
+AUDIOSOCKET_PORT = web.AppKey("audiosocket_port", int)
+SESSION_QUERY = {"user": str, "session": str}
+
+routes = Routes("Telephony")
+
+
+def public_root(request: web.Request) -> str:
+    """Return the address under which a carrier finds our routes."""
+    settings = core_of(request).settings
+    root = settings.public_url or str(request.url.origin())
+    return root.removesuffix(settings.url_prefix) + settings.url_prefix
+
+
+def media_address(request: web.Request, carrier: str) -> tuple[str, str]:
+    """Return a new token and its socket's URL. It is in the path, as Twilio allows no query."""
+    token = secrets.token_hex(24)
+    url = URL(public_root(request)) / "telephony" / carrier / segment(request, "app") / token
+    return token, "ws" + str(url).removeprefix("http")
+
+
+def chosen_key(
+    request: web.Request, desk: Desk, number: str, user: str | None, session: str | None
+) -> SessionKey:
+    """Return the session for a call that comes with a key, whose holder may name one."""
+    app = segment(request, "app")
+    if user:
+        return named_key(request, app, check_id(user), check_id(session or new_id()))
+    if session:
+        raise InvalidInput("A session belongs to a user. Name the user too.")
+    # A user's key must not reach what is remembered of somebody's number.
+    return desk.key_for(app, number if request[CALLER].right is Right.SERVICE else "")

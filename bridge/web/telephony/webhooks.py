@@ -1,0 +1,109 @@
+"""Carriers that announce a call with a webhook, and then open a socket for its audio."""
+
+import logging
+import time
+
+from aiohttp import web
+
+from callspan.protocols.errors import Forbidden, TooLarge
+from callspan.protocols.telephony.carriers import WITH_WEBHOOK
+from callspan.protocols.telephony.twilio import SHARED_KEY_HEADER
+from callspan.protocols.telephony.webhook import MAX_BODY_BYTES, Webhook
+
+from ...access import Right
+from ...phone.desk import Desk, Ticket
+from ...phone.link import PhoneLink
+from ...phone.playback import Playback
+from .. import guard, sockets
+from ..exchange import core_of, flag, respond, segment
+from .shared import (
+    AUDIOSOCKET_PORT,
+    SESSION_QUERY,
+    chosen_key,
+    media_address,
+    public_root,
+    routes,
+)
+
+log = logging.getLogger(__name__)
+
+_WEBHOOK = f"/telephony/{{carrier:{'|'.join(WITH_WEBHOOK)}}}/{{app}}"
+_QUERY = {"trial": bool, **SESSION_QUERY}
+
+
+@routes(f"GET {_WEBHOOK}", Right.NONE, query=_QUERY, produces="text/xml")
+@routes(f"POST {_WEBHOOK}", Right.NONE, query=_QUERY, produces="text/xml")
+async def answer_call(request: web.Request) -> web.Response:
+    """Answer a carrier's signed webhook. With `trial`, a key stands in for the signature."""
+    name, trial = request.match_info["carrier"], flag(request, "trial")
+    carrier, desk = WITH_WEBHOOK[name], Desk(core_of(request), name)
+    if trial:
+        await guard.admit(request, Right.OWN, always_locked=False)
+    hook = await _read_webhook(request)
+    if not trial:
+        _check_signature(request, name, hook)
+    if (parties := carrier.parties(hook)) is None:
+        return web.Response(status=204)
+    if trial:
+        key = chosen_key(request, desk, parties.caller, *map(request.query.get, SESSION_QUERY))
+    else:
+        key = desk.key_for(segment(request, "app"), parties.caller)
+    await desk.open_session(key, parties)
+    token, url = media_address(request, name)
+    await desk.issue(token, Ticket(key, parties.call_id, trial))
+    return web.Response(text=carrier.answer(url), content_type=carrier.content_type)
+
+
+@routes(f"GET {_WEBHOOK}/{{token}}", Right.NONE)
+async def carry_call(request: web.Request) -> web.StreamResponse:
+    """Hold a phone call over the WebSocket that the webhook's answer named."""
+    core, name = core_of(request), request.match_info["carrier"]
+    if not sockets.wants_socket(request):
+        raise Forbidden("This is the WebSocket of a call, for its carrier to open.")
+    desk = Desk(core, name)
+    ticket = await desk.redeem(request.match_info["token"])
+    dialect = WITH_WEBHOOK[name].dialect()
+    return await sockets.serve(
+        request, lambda line: desk.hold(ticket, PhoneLink(line, dialect, core.settings, Playback))
+    )
+
+
+@routes("GET /apps/{app}/telephony", Right.OWN)
+async def describe_telephony(request: web.Request) -> web.Response:
+    """Say how phone calls reach an app: the webhooks that are on, and AudioSocket's port."""
+    core = core_of(request)
+    app, root = core.app(segment(request, "app")), public_root(request)
+    webhooks = {
+        name: f"{root}/telephony/{name}/{app.name}" for name in core.settings.carrier_secrets
+    }
+    port = request.config_dict.get(AUDIOSOCKET_PORT)
+    return respond(
+        {"webhooks": webhooks, "audiosocketPort": port, "greeting": bool(app.agent.greeting)}
+    )
+
+
+async def _read_webhook(request: web.Request) -> Webhook:
+    body = b""
+    async for chunk in request.content.iter_any():
+        if len(body := body + chunk) > MAX_BODY_BYTES:
+            raise TooLarge(f"A webhook's body may take at most {MAX_BODY_BYTES >> 10} KiB.")
+    path, _, query = request.raw_path.partition("?")
+    # A proxy may strip the prefix or pass it on.
+    address = "/".join([public_root(request), *path.split("/")[-3:]])
+    return Webhook(request.method, address, query, request.headers, body, time.time())
+
+
+def _check_signature(request: web.Request, name: str, hook: Webhook) -> None:
+    settings = core_of(request).settings
+    if not (secret := settings.carrier_secrets.get(name)):
+        raise Forbidden(f"{name.title()} is off, for its secret is not set. See docs/telephony.md.")
+    if name == "twilio" and SHARED_KEY_HEADER in hook.headers and settings.twilio_shared_key:
+        secret = settings.twilio_shared_key.get_secret_value()
+    if not WITH_WEBHOOK[name].is_signed(hook, secret):
+        log.warning(
+            "Refused a webhook without a valid signature. Check %s's secret, and that it calls "
+            "exactly %.300r.",
+            name.title(),
+            hook.address,
+        )
+        raise Forbidden("The carrier's signature is missing or wrong.")

@@ -1,0 +1,83 @@
+"""Asterisk's chan_websocket, with its control messages in JSON or in plain text."""
+
+import msgspec
+
+from callspan.audio.frame import Samples
+from callspan.audio.g711 import ALAW, MULAW
+
+from ..errors import InvalidInput
+from ..live import Binary
+from .dialect import Dialect, Flow, Incoming, Linear, Mark, json_message, pressed, read_json
+
+SUBPROTOCOL = "media"
+
+_LAWS = {"ulaw": MULAW, "alaw": ALAW}
+_RATES = {
+    **dict.fromkeys(("ulaw", "alaw", "slin"), 8_000),
+    **{f"slin{kilohertz}": kilohertz * 1000 for kilohertz in (12, 16, 24, 32, 48)},
+}
+
+
+class _Message(msgspec.Struct):
+    event: str = ""
+    format: str = ""
+    ptime: int | str = 20
+    digit: str = ""
+    correlation_id: str = ""
+
+
+_MESSAGE = msgspec.json.Decoder(_Message)
+
+
+class AsteriskDialect(Dialect):
+    def decode(self, data: bytes, binary: bool) -> list[Incoming]:
+        if binary:
+            return self._hear(data)
+        is_json = data.startswith(b"{")
+        message = read_json(_MESSAGE, data) if is_json else _read_plain(data)
+        match message.event:
+            case "MEDIA_START":
+                self._speaks_json = is_json
+                return self._on_start(message.format, str(message.ptime))
+            case "DTMF_END":
+                return pressed(message.digit)
+            case "MEDIA_MARK_PROCESSED":
+                return [Mark(message.correlation_id)]
+            case "MEDIA_XOFF":
+                return [Flow.PAUSE]
+            case "MEDIA_XON":
+                return [Flow.RESUME]
+        return []
+
+    def mark(self, name: str) -> list[bytes]:
+        return self._command("MARK_MEDIA", correlation_id=name)
+
+    def hang_up(self) -> list[bytes]:
+        return self._command("HANGUP")
+
+    def _clear(self) -> list[bytes]:
+        return self._command("FLUSH_MEDIA")
+
+    def _media(self, samples: Samples) -> bytes:
+        return Binary(self._codec.encode(samples))
+
+    def _on_start(self, form: str, frame_ms: str) -> list[Incoming]:
+        if form not in _RATES or frame_ms not in ("10", "20", "30", "40", "60"):
+            raise InvalidInput(
+                "That audio format is not supported. Dial with c(slin16) or c(ulaw)."
+            )
+        return self._start(_LAWS.get(form) or Linear(), _RATES[form], int(frame_ms) / 1000)
+
+    def _command(self, command: str, **fields: str) -> list[bytes]:
+        if self._speaks_json:
+            return json_message(command=command, **fields)
+        return [" ".join([command, *fields.values()]).encode()]
+
+
+def _read_plain(data: bytes) -> _Message:
+    """Read `EVENT name:value ...`. A mark's name stands alone."""
+    event, _, rest = data.decode(errors="replace").partition(" ")
+    fields = dict(word.partition(":")[::2] for word in rest.split(maxsplit=32))
+    return _Message(
+        event, fields.get("format", ""), fields.get("ptime", 20), fields.get("digit", ""), rest
+    )

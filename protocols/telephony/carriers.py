@@ -1,0 +1,11 @@
+"""Every carrier by name."""
+
+from . import plivo, telnyx, twilio, vonage
+
+WITH_WEBHOOK = {
+    "twilio": twilio.CARRIER,
+    "telnyx": telnyx.CARRIER,
+    "plivo": plivo.CARRIER,
+    "vonage": vonage.CARRIER,
+}
+NAMES = (*WITH_WEBHOOK, "asterisk", "audiosocket")

@@ -1,0 +1,155 @@
+"""What the media streams of all carriers have in common."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import ClassVar, Protocol, TypeVar
+
+import msgspec
+import numpy as np
+
+from callspan.audio.buffer import PcmBuffer, WindowBuffer
+from callspan.audio.frame import Frame, Samples
+
+from ..errors import InvalidInput
+from ..events import Signal
+
+T = TypeVar("T")
+
+FRAME_SECONDS = 0.02
+# Peaks below this, 35 dB under full scale, are the noise of the line.
+SOUND_PEAK = 580
+KEYS = frozenset("0123456789*#ABCD")
+# Of the audio that comes before the start message, the newest is kept: ten seconds of G.711.
+MAX_EARLY_BYTES = 80_000
+
+
+@dataclass(frozen=True, slots=True)
+class Key:
+    """The caller pressed a key."""
+
+    digit: str
+
+
+@dataclass(frozen=True, slots=True)
+class Mark:
+    """The audio that was sent before the mark of this name has been played, or cleared."""
+
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Complaint:
+    """The carrier did not accept something that it was sent."""
+
+    code: int
+
+
+class Flow(Enum):
+    PAUSE = auto()
+    RESUME = auto()
+
+
+Incoming = Frame | Key | Mark | Complaint | Flow | Signal
+
+
+class Codec(Protocol):
+    def decode(self, data: bytes) -> Samples: ...
+
+    def encode(self, samples: Samples) -> bytes: ...
+
+
+class Linear:
+    """16-bit little-endian PCM."""
+
+    def __init__(self) -> None:
+        self._buffer = PcmBuffer()
+
+    def decode(self, data: bytes) -> Samples:
+        return self._buffer.push(data)
+
+    def encode(self, samples: Samples) -> bytes:
+        return samples.tobytes()
+
+
+class Dialect(ABC):
+    """Translates for one call. Nothing may be encoded until it has `started`."""
+
+    whole_frames: ClassVar[bool] = True
+    """Whether the carrier takes audio only in multiples of its frame."""
+
+    def __init__(self) -> None:
+        self.started = False
+        self.rate = 0
+        self._early = b""
+
+    @abstractmethod
+    def decode(self, data: bytes, binary: bool) -> list[Incoming]:
+        """Read one message. An event that is not known gives nothing."""
+
+    def audio(self, samples: Samples) -> list[bytes]:
+        """Return the messages that play audio. Less than a frame may be `held` back."""
+        if not self.whole_frames:
+            return [self._media(samples)]
+        return [self._media(frame) for frame in self._frames.push(samples)]
+
+    @property
+    def held(self) -> int:
+        return len(self._frames)
+
+    def flush(self) -> list[bytes]:
+        """Fill up what is held back with silence."""
+        return self.audio(np.zeros(self._frame_size - self.held, np.int16)) if self.held else []
+
+    def clear(self) -> list[bytes]:
+        """Return the messages that drop all unplayed audio."""
+        self.flush()
+        return self._clear()
+
+    @abstractmethod
+    def mark(self, name: str) -> list[bytes]:
+        """Return the messages that ask for a `Mark`."""
+
+    def hang_up(self) -> list[bytes]:
+        """Return what to send before closing. For most carriers, closing says it all."""
+        return []
+
+    @abstractmethod
+    def _media(self, samples: Samples) -> bytes: ...
+
+    @abstractmethod
+    def _clear(self) -> list[bytes]: ...
+
+    def _start(
+        self, codec: Codec, rate: int, frame_seconds: float = FRAME_SECONDS
+    ) -> list[Incoming]:
+        if self.started:
+            raise InvalidInput("The stream has started already.")
+        self.started, self._codec, self.rate = True, codec, rate
+        self._frame_size = round(rate * frame_seconds)
+        self._frames = WindowBuffer(self._frame_size)
+        early, self._early = self._early, b""
+        return list(Frame(codec.decode(early), rate).split(FRAME_SECONDS))
+
+    def _hear(self, payload: bytes) -> list[Incoming]:
+        if self.started:
+            return [Frame(self._codec.decode(payload), self.rate)]
+        self._early = (self._early + payload)[-MAX_EARLY_BYTES:]
+        return []
+
+
+def pressed(digit: str) -> list[Incoming]:
+    return [Key(digit.upper())] if digit.upper() in KEYS else []
+
+
+def read_json(decoder: msgspec.json.Decoder[T], data: bytes) -> T:
+    try:
+        return decoder.decode(data)
+    except msgspec.ValidationError as error:
+        raise InvalidInput(f"Invalid media message. {error}") from None
+    except (ValueError, RecursionError):
+        raise InvalidInput("Invalid media message. It is not JSON.") from None
+
+
+def json_message(**fields: object) -> list[bytes]:
+    return [msgspec.json.encode(fields)]

@@ -1,0 +1,51 @@
+"""Plivo: its XML, and audio streaming."""
+
+from functools import partial
+
+import pybase64
+
+from callspan.audio.frame import Samples
+from callspan.audio.g711 import MULAW
+
+from .dialect import json_message
+from .stream import JsonStream
+from .webhook import Carrier, Webhook, element, form_parties, is_hmac, xml_response
+
+_PLAY = (
+    b'{"event":"playAudio",'
+    b'"media":{"contentType":"audio/x-mulaw","sampleRate":8000,"payload":"%b"}}'
+)
+
+
+class PlivoDialect(JsonStream):
+    whole_frames = False
+
+    def mark(self, name: str) -> list[bytes]:
+        return json_message(event="checkpoint", streamId=self._stream_id, name=name)
+
+    def _clear(self) -> list[bytes]:
+        return json_message(event="clearAudio", streamId=self._stream_id)
+
+    def _media(self, samples: Samples) -> bytes:
+        return _PLAY % pybase64.b64encode(MULAW.encode(samples))
+
+
+def _is_signed(hook: Webhook, secret: str) -> bool:
+    query = "&".join(f"{name}={value}" for name, value in sorted(hook.query_fields))
+    form = "".join(name + value for name, value in sorted(hook.form_fields))
+    fields = ".".join(filter(None, (query, form)))
+    nonce = hook.headers.get("X-Plivo-Signature-V3-Nonce", "")
+    text = f"{hook.address}?{fields}.{nonce}" if fields else f"{hook.address}.{nonce}"
+    # An account with several tokens gets a signature for each.
+    signatures = hook.headers.get("X-Plivo-Signature-V3", "").split(",")[:8]
+    return any(is_hmac(signature.strip(), secret, text, "sha256") for signature in signatures)
+
+
+def _answer(url: str) -> str:
+    form = "audio/x-mulaw;rate=8000"
+    return xml_response(
+        element("Stream", url, bidirectional="true", keepCallAlive="true", contentType=form)
+    )
+
+
+CARRIER = Carrier(PlivoDialect, _is_signed, partial(form_parties, call_id="CallUUID"), _answer)

@@ -1,0 +1,90 @@
+"""The JSON media stream that Twilio defined, and that Telnyx and Plivo send in their own ways."""
+
+import msgspec
+import pybase64
+from msgspec import Struct
+
+from callspan.audio.g711 import ALAW, MULAW
+
+from ..errors import InvalidInput
+from ..events import Signal
+from ..media import G711_RATE
+from .dialect import Complaint, Dialect, Incoming, Mark, pressed, read_json
+
+_LAWS = {"audio/x-mulaw": MULAW, "pcmu": MULAW, "pcma": ALAW}
+
+
+class _Format(Struct):
+    encoding: str = "pcmu"
+    sample_rate: int | str = G711_RATE
+    sampleRate: int | str = G711_RATE
+
+
+class _Start(Struct):
+    streamSid: str = ""
+    streamId: str = ""
+    mediaFormat: _Format | None = None
+    media_format: _Format | None = None
+
+
+class Media(Struct):
+    payload: str
+    track: str = "inbound"
+    chunk: int | str = ""
+
+
+class _Detail(Struct):
+    name: str = ""
+    digit: str = ""
+    code: int = 0
+
+
+class _Message(Struct):
+    event: str
+    media: Media | None = None
+    start: _Start | None = None
+    streamSid: str = ""
+    name: str = ""
+    mark: _Detail | None = None
+    dtmf: _Detail | None = None
+    payload: _Detail | None = None
+
+
+_MESSAGE = msgspec.json.Decoder(_Message)
+
+
+class JsonStream(Dialect):
+    """Reads all three. What is sent differs, and is left to each."""
+
+    def decode(self, data: bytes, binary: bool) -> list[Incoming]:
+        if binary:
+            raise InvalidInput("This carrier's stream is JSON text, but a binary message came.")
+        message = read_json(_MESSAGE, data)
+        match message.event:
+            case "media" if message.media and message.media.track != "outbound":
+                return self._on_media(message.media)
+            case "start" if message.start:
+                return self._on_start(message.start, message.streamSid)
+            case "dtmf" if message.dtmf:
+                return pressed(message.dtmf.digit)
+            case "mark" | "playedStream":
+                return [Mark((message.mark or message).name)]
+            case "error" if message.payload:
+                return [Complaint(message.payload.code)]
+            case "stop":
+                return [Signal.CLOSE]
+        return []
+
+    def _on_start(self, start: _Start, outer_id: str) -> list[Incoming]:
+        form = start.mediaFormat or start.media_format or _Format()
+        law = _LAWS.get(form.encoding.lower())
+        if law is None or {str(form.sample_rate), str(form.sampleRate)} != {str(G711_RATE)}:
+            raise InvalidInput("The stream's audio format is not supported. Use 8 kHz mu-law.")
+        self._stream_id = start.streamSid or start.streamId or outer_id
+        return self._start(law, G711_RATE)
+
+    def _on_media(self, media: Media) -> list[Incoming]:
+        try:
+            return self._hear(pybase64.b64decode(media.payload, validate=True))
+        except ValueError:
+            raise InvalidInput("Invalid media message. Its payload is not base64.") from None

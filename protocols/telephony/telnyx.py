@@ -1,0 +1,82 @@
+"""Telnyx: TeXML, and bidirectional media streaming."""
+
+import base64
+
+import pybase64
+
+from callspan.audio.frame import Samples
+from callspan.audio.g711 import MULAW
+
+from ..errors import InvalidInput
+from .dialect import Incoming, json_message
+from .stream import JsonStream, Media
+from .webhook import FRESH_SECONDS, Carrier, Webhook, element, form_parties, xml_response
+
+# So many chunks wait for an earlier one, before that counts as lost.
+_REORDER_CHUNKS = 3
+
+
+class TelnyxDialect(JsonStream):
+    def __init__(self) -> None:
+        super().__init__()
+        self._next_chunk: int | None = None
+        self._waiting: dict[int, Media] = {}
+
+    def mark(self, name: str) -> list[bytes]:
+        return json_message(event="mark", mark={"name": name})
+
+    def _clear(self) -> list[bytes]:
+        return json_message(event="clear")
+
+    def _media(self, samples: Samples) -> bytes:
+        payload = pybase64.b64encode(MULAW.encode(samples))
+        return b'{"event":"media","media":{"payload":"%b"}}' % payload
+
+    def _on_media(self, media: Media) -> list[Incoming]:
+        """Telnyx does not promise to send its chunks in order."""
+        try:
+            number = int(media.chunk)
+        except ValueError:
+            return super()._on_media(media)
+        if self._next_chunk is None:
+            self._next_chunk = number
+        if number >= self._next_chunk:
+            self._waiting[number] = media
+        if len(self._waiting) > _REORDER_CHUNKS:
+            self._next_chunk = min(self._waiting)
+        heard = []
+        while self._next_chunk in self._waiting:
+            heard += super()._on_media(self._waiting.pop(self._next_chunk))
+            self._next_chunk += 1
+        return heard
+
+
+def _is_signed(hook: Webhook, public_key: str) -> bool:
+    from cryptography.exceptions import InvalidSignature
+    from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+
+    if hook.method != "POST":
+        raise InvalidInput("Telnyx signs only a body. Set the application's voice method to POST.")
+    key = Ed25519PublicKey.from_public_bytes(base64.b64decode(public_key))
+    timestamp = hook.headers.get("Telnyx-Timestamp", "")
+    try:
+        signature = base64.b64decode(hook.headers.get("Telnyx-Signature-Ed25519", ""))
+        key.verify(signature, f"{timestamp}|".encode() + hook.body)
+        return abs(hook.time - float(timestamp)) <= FRESH_SECONDS
+    except (InvalidSignature, ValueError):
+        return False
+
+
+def _answer(url: str) -> str:
+    stream = element(
+        "Stream",
+        url=url,
+        codec="PCMU",
+        bidirectionalMode="rtp",
+        bidirectionalCodec="PCMU",
+        enableReconnect="false",  # Our closing the socket is a hang-up.
+    )
+    return xml_response(element("Connect", stream), element("Hangup"))
+
+
+CARRIER = Carrier(TelnyxDialect, _is_signed, form_parties, _answer)

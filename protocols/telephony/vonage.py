@@ -1,0 +1,87 @@
+"""Vonage: the NCCO, and its WebSocket endpoint."""
+
+import hashlib
+import json
+from typing import Any
+
+import msgspec
+
+from callspan.audio.frame import Samples
+
+from ..errors import InvalidInput
+from ..live import Binary
+from ..wire import load_json
+from .dialect import Dialect, Incoming, Linear, Mark, json_message, pressed, read_json
+from .webhook import FRESH_SECONDS, Carrier, Parties, Webhook
+
+CONTENT_TYPE = "audio/l16;rate=8000"
+_RATES = {f"audio/l16;rate={rate}": rate for rate in (8_000, 16_000, 24_000)}
+
+
+class _Message(msgspec.Struct):
+    event: str = ""
+    content_type: str = msgspec.field(default=CONTENT_TYPE, name="content-type")
+    digit: int | str = ""
+    payload: dict[str, Any] = {}
+
+
+_MESSAGE = msgspec.json.Decoder(_Message)
+
+
+class VonageDialect(Dialect):
+    def decode(self, data: bytes, binary: bool) -> list[Incoming]:
+        if binary:
+            return self._hear(data)
+        message = read_json(_MESSAGE, data)
+        match message.event:
+            case "websocket:connected":
+                if not (rate := _RATES.get(message.content_type.lower().replace(" ", ""))):
+                    raise InvalidInput(f"The audio format is not supported. Use {CONTENT_TYPE}.")
+                return self._start(Linear(), rate)
+            case "websocket:dtmf":
+                return pressed(str(message.digit))
+            case "websocket:notify":
+                return [Mark(str(message.payload.get("name")))]
+        return []
+
+    def mark(self, name: str) -> list[bytes]:
+        return json_message(action="notify", payload={"name": name})
+
+    def _clear(self) -> list[bytes]:
+        return json_message(action="clear")
+
+    def _media(self, samples: Samples) -> bytes:
+        return Binary(samples.tobytes())
+
+
+def _payload(hook: Webhook) -> bytes:
+    """Vonage hashes the query of a GET as if it had been posted."""
+    return hook.body if hook.method == "POST" else msgspec.json.encode(dict(hook.query_fields))
+
+
+def _is_signed(hook: Webhook, secret: str) -> bool:
+    import jwt
+
+    token = hook.headers.get("Authorization", "").partition(" ")[2]
+    try:
+        claims = jwt.decode(token, secret, ["HS256"], {"require": ["iat"]}, leeway=FRESH_SECONDS)
+    except (jwt.InvalidTokenError, UnicodeError):
+        return False
+    is_whole = claims.get("payload_hash") in (None, hashlib.sha256(_payload(hook)).hexdigest())
+    return is_whole and hook.time - float(claims["iat"]) <= FRESH_SECONDS
+
+
+def _parties(hook: Webhook) -> Parties | None:
+    fields = load_json(_payload(hook))
+    if not isinstance(fields, dict):
+        raise InvalidInput("The body must be a JSON object.")
+    is_event = "status" in fields or "timestamp" in fields
+    return None if is_event else Parties.of(fields, "from", "to", "uuid")
+
+
+def _answer(url: str) -> str:
+    endpoint = {"type": "websocket", "uri": url, "content-type": CONTENT_TYPE}
+    return json.dumps([{"action": "connect", "endpoint": [endpoint]}])
+
+
+CARRIER = Carrier(VonageDialect, _is_signed, _parties, _answer, "application/json")
