@@ -41,7 +41,7 @@ async def ring(
     url, ours = client.url / "telephony" / carrier / app, {"user": client.user, "session": session}
     if carrier == "asterisk":
         socket = await client.socket(url % (ours | parties._asdict()), asterisk.SUBPROTOCOL)
-        return _SocketLine(socket), parties.call_id
+        return SocketLine(socket), parties.call_id
     if carrier == "audiosocket":
         uuid = await client.post(url % (ours | parties._asdict()))
         try:
@@ -55,10 +55,10 @@ async def ring(
     # The markup has the public address, which need not be reachable from here.
     if not (token := re.search(r'wss?://[^"<]+/(\w+)', markup)):
         raise ClientError("The webhook's answer names no socket.")
-    return _SocketLine(await client.socket(url / token[1])), parties.call_id
+    return SocketLine(await client.socket(url / token[1])), parties.call_id
 
 
-class _SocketLine:
+class SocketLine:
     def __init__(self, socket: ClientConnection) -> None:
         self._socket = socket
 

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import socket
 
@@ -6,6 +7,7 @@ import soundfile
 
 from callspan import Agent, Event
 from callspan.audio import wav
+from callspan.protocols.telephony.carriers import NAMES
 from tests.sound import pitch, tone, words
 
 
@@ -98,3 +100,30 @@ async def test_a_failed_call_shows_its_code(start, callspan):
 
     server = await start(Agent("a", live=live))
     await (await callspan("talk", server.url, "--text", "hi")).fails_with("1011: The agent failed")
+
+
+async def test_talk_plays_every_carrier(start, callspan, tmp_path):
+    (tmp_path / "a.wav").write_bytes(wav.encode(tone(440, 0.5)))
+    server = await start(audiosocket_port=0)
+
+    async def talk(carrier):
+        arguments = ["--carrier", carrier, "--file", "a.wav", "--save", f"{carrier}.wav"]
+        await (await callspan("talk", server.url, *arguments)).ends()
+        echo = wav.read(tmp_path / f"{carrier}.wav")
+        assert (echo.rate, pitch(echo)) == pytest.approx((8000, 440), abs=5)
+
+    await asyncio.gather(*map(talk, NAMES))
+
+
+async def test_talk_speaks_or_presses_keys_on_the_phone_after_the_greeting(start, callspan, models):
+    async def reply(turn):
+        yield "Noted."
+
+    async def talk(*arguments):
+        command = await callspan("talk", server.url, "--carrier", "twilio", "--json", *arguments)
+        return [json.loads(line)["text"] for line in (await command.ends()).out.splitlines()]
+
+    server = await start(Agent("a", reply, greeting="Hello."), models=models)
+    spoken, pressed = await asyncio.gather(talk("--text", "Good morning."), talk("--press", "42#"))
+    assert list(map(words, spoken)) == ["hello", "good morning", "noted"]
+    assert pressed == ["Hello.", "[keypad] 42#", "Noted."]
