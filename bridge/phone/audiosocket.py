@@ -51,6 +51,7 @@ async def listen(core: Core) -> AsyncIterator[int]:
     """Take calls until the block ends, and give the port."""
     settings, desk = core.settings, Desk(core, "audiosocket")
     strangers: set[asyncio.StreamWriter] = set()
+    tasks: set[asyncio.Task[None]] = set()
 
     async def take_call(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         dialect = AudioSocketDialect()
@@ -77,10 +78,9 @@ async def listen(core: Core) -> AsyncIterator[int]:
         tasks.add(task := asyncio.create_task(take_call(reader, writer)))
         task.add_done_callback(tasks.discard)
 
-    tasks: set[asyncio.Task[None]] = set()
     host, port = settings.audiosocket_host, settings.audiosocket_port
     try:
-        server = await asyncio.start_server(accept, host, port)
+        server = await asyncio.start_server(accept, host, port, reuse_port=settings.workers > 1)
     except OSError:
         raise SetupError(
             f"Cannot listen on {host}:{port}. Check audiosocket_host and audiosocket_port."

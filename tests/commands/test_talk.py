@@ -7,6 +7,7 @@ import soundfile
 
 from callspan import Agent, Event
 from callspan.audio import wav
+from callspan.bridge.cli.talk import command as talk_command
 from callspan.protocols.telephony.carriers import NAMES
 from tests.sound import pitch, tone, words
 
@@ -102,13 +103,14 @@ async def test_a_failed_call_shows_its_code(start, callspan):
     await (await callspan("talk", server.url, "--text", "hi")).fails_with("1011: The agent failed")
 
 
-async def test_talk_plays_every_carrier(start, callspan, tmp_path):
+async def test_talk_plays_every_carrier(start, tmp_path):
     (tmp_path / "a.wav").write_bytes(wav.encode(tone(440, 0.5)))
     server = await start(audiosocket_port=0)
 
     async def talk(carrier):
-        arguments = ["--carrier", carrier, "--file", "a.wav", "--save", f"{carrier}.wav"]
-        await (await callspan("talk", server.url, *arguments)).ends()
+        arguments = [server.url, "--json", "--carrier", carrier, "--file", f"{tmp_path}/a.wav"]
+        arguments += ["--save", f"{tmp_path}/{carrier}.wav"]
+        await asyncio.to_thread(talk_command.main, arguments, standalone_mode=False)
         echo = wav.read(tmp_path / f"{carrier}.wav")
         assert (echo.rate, pitch(echo)) == pytest.approx((8000, 440), abs=5)
 

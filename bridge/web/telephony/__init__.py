@@ -1,13 +1,14 @@
 """Phone calls."""
 
 from collections.abc import AsyncIterator
-from importlib.util import find_spec
+from importlib import import_module
 
 from aiohttp import web
 
 from callspan.protocols.errors import SetupError
 
 from ...config import Settings
+from ...extras import needing
 from ...phone import audiosocket
 from ..exchange import CORE
 from . import asterisk, outbound, webhooks
@@ -35,12 +36,9 @@ def _check(settings: Settings) -> None:
         raise SetupError(f"{carrier} needs --public-url: the address at which it calls the server.")
     if settings.transfer_targets and settings.twilio_auth_token and not settings.twilio_account_sid:
         raise SetupError("The setting transfer_targets needs twilio_account_sid.")
-    for setting, module in (
-        ("twilio_account_sid", "twilio"),
-        ("telnyx_public_key", "cryptography"),
-    ):
-        if getattr(settings, setting) and not find_spec(module):
-            raise SetupError(
-                f"The setting {setting} needs the 'phone' extra. "
-                "In callspan's folder, run: pip install '.[phone]'"
-            )
+    if settings.twilio_account_sid:
+        with needing("twilio"):
+            import_module("twilio")
+    if settings.telnyx_public_key:
+        with needing("telnyx"):
+            import_module("cryptography")

@@ -1,0 +1,75 @@
+"""A Pipecat pipeline that echoes a Twilio call, for benchmarks/phone.py to compare with.
+
+    pip install "pipecat-ai[websocket]" uvicorn uvloop
+    python pipecat_twilio.py PORT
+
+Pipecat is at its leanest here: uvloop, no compression, no logging, no RTVI, no turn tracking and no
+recording. It keeps its default of 40 ms for each outgoing message, which costs it less than 20.
+"""
+
+import sys
+
+import uvicorn
+from fastapi import FastAPI, Request, Response, WebSocket
+from loguru import logger
+from pipecat.frames.frames import InputAudioRawFrame, OutputAudioRawFrame
+from pipecat.pipeline.pipeline import Pipeline
+from pipecat.pipeline.worker import PipelineParams, PipelineWorker
+from pipecat.processors.frame_processor import FrameProcessor
+from pipecat.serializers.twilio import TwilioFrameSerializer
+from pipecat.transports.websocket.fastapi import FastAPIWebsocketParams, FastAPIWebsocketTransport
+from pipecat.workers.runner import WorkerRunner
+
+AGENT_RATE = 16_000
+
+app = FastAPI()
+
+
+class Repeater(FrameProcessor):
+    async def process_frame(self, frame, direction):
+        await super().process_frame(frame, direction)
+        is_heard = isinstance(frame, InputAudioRawFrame)
+        answer = OutputAudioRawFrame(frame.audio, AGENT_RATE, 1) if is_heard else frame
+        await self.push_frame(answer, direction)
+
+
+@app.post("/telephony/twilio/repeat")
+async def answer(request: Request):
+    stream = f'<Stream url="ws://{request.url.netloc}/media"/>'
+    return Response(f"<Response><Connect>{stream}</Connect></Response>", media_type="text/xml")
+
+
+@app.websocket("/media")
+async def carry(socket: WebSocket):
+    await socket.accept()
+    while (message := await socket.receive_json())["event"] != "start":
+        pass
+    serializer = TwilioFrameSerializer(
+        message["streamSid"], params=TwilioFrameSerializer.InputParams(auto_hang_up=False)
+    )
+    line = FastAPIWebsocketTransport(
+        socket,
+        FastAPIWebsocketParams(
+            serializer=serializer, audio_in_enabled=True, audio_out_enabled=True
+        ),
+    )
+    worker = PipelineWorker(
+        Pipeline([line.input(), Repeater(), line.output()]),
+        params=PipelineParams(audio_in_sample_rate=AGENT_RATE, audio_out_sample_rate=AGENT_RATE),
+        enable_rtvi=False,
+        enable_turn_tracking=False,
+        idle_timeout_secs=None,
+    )
+
+    @line.event_handler("on_client_disconnected")
+    async def end(*_):
+        await worker.cancel()
+
+    runner = WorkerRunner(handle_sigint=False)
+    await runner.add_workers(worker)
+    await runner.run()
+
+
+if __name__ == "__main__":
+    logger.remove()
+    uvicorn.run(app, port=int(sys.argv[1]), log_level="error", ws_per_message_deflate=False)
