@@ -136,6 +136,10 @@ class Session:
         self.path = "/apps/{}/users/{}/sessions/{}".format(*map(quote, (app, user, session_id)))
         self.address = {"app_name": app, "user_id": user, "session_id": session_id}
 
+    def via(self, server):
+        """Return the same session as another server, or another key, reaches it."""
+        return Session(server, self.app, self.user, self.id)
+
     async def get(self, suffix=""):
         return await self.server.json("GET", self.path + suffix)
 

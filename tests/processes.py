@@ -61,9 +61,9 @@ async def callspan(tmp_path):
     """Runs the real command in a scratch folder."""
     commands = []
 
-    async def run(*arguments, **variables):
+    async def run(*arguments, under=(), **variables):
         process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-m", "callspan", *map(str, arguments)),
+            *(*under, sys.executable, "-m", "callspan", *map(str, arguments)),
             cwd=tmp_path,
             env=os.environ | {"CALLSPAN_DATA_DIR": str(tmp_path / "data")} | variables,
             stdout=asyncio.subprocess.PIPE,
@@ -86,7 +86,7 @@ async def serve(callspan):
 
         async def serve(*arguments, **variables):
             command = await callspan("serve", "--port", 0, *arguments, **variables)
-            url = (await command.prints(r"Serving .* at (\S+)"))[1]
+            url = (await command.prints(r"Serving .* at ([\w:/.]+)"))[1]
             server = Harness(SimpleNamespace(url=url), http)
             server.command = command
             return server

@@ -1,0 +1,33 @@
+ARG BASE=python:3.11-slim
+
+FROM ${BASE} AS build
+# Add `local` for the built-in assistant and the local voice.
+ARG EXTRAS=postgres,redis,s3
+COPY . /src
+RUN python -m venv /opt/callspan \
+    && /opt/callspan/bin/pip install --no-cache-dir --constraint /src/constraints.txt "/src[${EXTRAS}]"
+
+FROM ${BASE}
+ARG EXTRAS=postgres,redis,s3
+# The local language model needs OpenMP.
+RUN case ",${EXTRAS}," in *,local,*) \
+        apt-get update && apt-get install -y --no-install-recommends libgomp1 \
+        && rm -rf /var/lib/apt/lists/* ;; \
+    esac \
+    && useradd --uid 10001 --create-home callspan \
+    && install -d -o callspan -m 700 /data /models
+COPY --from=build /opt/callspan /opt/callspan
+ENV PATH=/opt/callspan/bin:$PATH \
+    PORT=8000 \
+    CALLSPAN_HOST=0.0.0.0 \
+    CALLSPAN_DATA_DIR=/data \
+    CALLSPAN_MODELS_DIR=/models \
+    CALLSPAN_LOG_FORMAT=json
+USER 10001
+WORKDIR /home/callspan
+VOLUME ["/data", "/models"]
+EXPOSE 8000
+HEALTHCHECK --interval=10s --timeout=5s --start-period=20s \
+    CMD ["python", "-c", "import http.client as h, os; c = h.HTTPConnection('127.0.0.1:' + os.environ['PORT']); c.request('GET', '/ready'); raise SystemExit(c.getresponse().status != 200)"]
+ENTRYPOINT ["callspan"]
+CMD ["serve"]

@@ -1,0 +1,188 @@
+"""One suite for every database and every file store."""
+
+import asyncio
+import base64
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import sqlalchemy as sa
+from alembic import command
+from alembic.autogenerate import compare_metadata
+from alembic.config import Config
+from alembic.migration import MigrationContext
+
+from callspan import Event
+from callspan.bridge.store import engines, schema
+from callspan.bridge.store import sessions as queries
+from callspan.bridge.store.database import Database
+from callspan.protocols.errors import SetupError
+from tests.harness import Session, eventually, text_of
+from tests.processes import output_of
+from tests.sound import noise
+
+FIRST_FORMAT = Path(__file__).with_name("format-0001.sql")
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def uri(request, tmp_path):
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path}/store.db"
+    return request.getfixturevalue("postgres").new_database()
+
+
+@pytest.fixture(params=["folder", "bucket"])
+def files(request, tmp_path):
+    return (
+        f"file://{tmp_path}/f" if request.param == "folder" else request.getfixturevalue("bucket")
+    )
+
+
+async def test_servers_that_start_together_migrate_once_to_the_queries_schema(uri):
+    def differences(db):
+        options = {"version_table": schema.VERSION_TABLE}
+        return compare_metadata(MigrationContext.configure(db, opts=options), schema.metadata)
+
+    databases = await asyncio.gather(*(Database.open(uri) for _ in range(4)))
+    assert await databases[0].run(differences) == []
+    await asyncio.gather(*(database.close() for database in databases))
+
+
+async def test_a_session_outlives_the_server(start, uri):
+    first = await start(session_service_uri=uri)
+    session = await first.session(user="名 前", state={"own": "\0", "user:a": 1, "temp:x": 1})
+    await session.run("你好 \0 \U0001f642")
+    await first.json("POST", session.path, {}, 409)
+    before = await session.get()
+    await first.stop()
+    after = await session.via(await start(session_service_uri=uri)).get()
+    assert after == before
+    assert after["state"] == {"own": "\0", "user:a": 1}
+    assert text_of(after["events"]) == "你好 \0 \U0001f642" * 2
+
+
+async def test_concurrent_writers_all_take_effect_and_a_feed_keeps_their_order(start, uri):
+    session = await (server := await start(session_service_uri=uri)).session()
+    deltas = [{f"{scope}{n}": n} for n in range(10) for scope in ("", "user:", "app:")]
+    saved = {"filename": "a", "artifact": {"text": "x"}}
+    async with session.feed() as feed:
+        await asyncio.gather(
+            *(server.json("PATCH", session.path, {"stateDelta": d}) for d in deltas)
+        )
+        assert [(await feed.next())[0] for _ in deltas] == list(range(1, 31))
+    assert len((await session.get())["state"]) == 30
+    await asyncio.gather(
+        *(server.json("POST", session.path + "/artifacts", saved) for _ in range(9))
+    )
+    assert await session.get("/artifacts/a/versions") == list(range(9))
+
+
+async def test_an_append_that_is_repeated_after_a_lost_commit_is_stored_once(start, uri):
+    session = await (server := await start(session_service_uri=uri)).session()
+    [found], event = await server.core.sessions.of_user("user"), Event.of("once")
+    for query in (queries.append, queries.append_again):
+        assert (await server.core.database.run(query, found, event)).number == 1
+    assert text_of(await session.events()) == "once"
+
+
+@pytest.mark.reference
+async def test_the_adk_conformance_checks_pass_on_postgres(start, postgres, reference):
+    server = await start(session_service_uri=postgres.new_database())
+    await output_of(sys.executable, reference / "checks/adk_conformance.py", server.url)
+
+
+async def test_the_first_format_opens_whole(start, uri):
+    with (engine := engines.create_engine(uri)).begin() as db:
+        config = Config(attributes={"connection": db})
+        config.set_main_option("script_location", "callspan.bridge.store:migrations")
+        command.upgrade(config, "0001")
+        for statement in FIRST_FORMAT.read_text().splitlines()[1:]:
+            db.exec_driver_sql(statement)
+    engine.dispose()
+    server = await start(session_service_uri=uri)
+    server.headers = {"Authorization": f"Bearer cs_{'0' * 12}_{'x' * 43}"}
+    session = Session(server, "echo", "ann", "s1")
+    assert (await session.get())["state"] == {"own": 1, "user:name": "Ann", "app:open": True}
+    assert text_of(await session.events()) == "你好你好HelloHello"
+    assert [line["text"] for line in await session.transcript()] == ["Hello", "Hello"]
+    assert (await session.ended_call())["closeCode"] == 1000
+    assert await session.get("/artifacts/notes.txt/versions") == [0]
+    assert (await server.json("GET", "/nb/v1/conversations/1"))["title"] == "Greetings"
+    assert text_of(await session.run("more")) == "more"
+
+
+async def test_a_newer_format_is_refused(start, uri):
+    server = await start(session_service_uri=uri)
+    newer = sa.text("UPDATE callspan_version SET version_num = '9999'")
+    await server.core.database.run(lambda db: db.execute(newer).close())
+    with pytest.raises(SetupError, match="newer callspan"):
+        await start(session_service_uri=uri)
+
+
+async def test_files_reach_another_node_while_a_call_runs_and_go_with_the_session(
+    start, shared, files, tmp_path
+):
+    settings = shared | {"artifact_service_uri": files}
+    here, there = [await start(**settings, data_dir=tmp_path / name) for name in "ab"]
+    session, sound = await here.session(), noise(7)
+    saved = {"inlineData": {"data": base64.b64encode(b"\0bytes").decode()}}
+    await here.json("POST", session.path + "/artifacts", {"filename": "f", "artifact": saved})
+    assert await session.via(there).get("/artifacts/f") == saved
+    async with session.call() as call:
+        await call.say(sound)
+        await call.send(audio_stream_end=True)
+        await call.turn()
+        assert sound.pcm in (await session.via(there).recording())[0].pcm
+    record = await session.ended_call()
+    await eventually(lambda: not list(tmp_path.glob("a/**/*.wav")))
+    assert all(sound.pcm in side.pcm for side in await session.via(there).recording())
+    await there.json("DELETE", session.path, status=204)
+    await there.json("GET", session.path + "/artifacts/f", status=404)
+    with pytest.raises(Exception, match="no recording"):
+        await here.core.recordings.open(record["id"])
+
+
+async def test_retention_deletes_only_what_has_been_idle(start, uri, tmp_path):
+    first = await start(session_service_uri=uri)
+    old, new = await first.session(), await first.session()
+    async with old.call():
+        pass
+    await old.ended_call()
+    row = schema.sessions.update().where(schema.sessions.c.id == old.id)
+    await first.core.database.run(
+        lambda db: db.execute(row.values(updated=time.time() - 2e5)).close()
+    )
+    await first.stop()
+    assert list(tmp_path.rglob("*.wav"))
+    second = await start(session_service_uri=uri, retention_days=2)
+    await eventually(lambda: not list(tmp_path.rglob("*.wav")))
+
+    async def kept():
+        return [s["id"] for s in await second.json("GET", "/apps/echo/users/user/sessions")] == [
+            new.id
+        ]
+
+    await eventually(kept)
+
+
+@pytest.mark.parametrize(
+    ("settings", "named"),
+    [
+        ({"session_service_uri": "mysql://x"}, "session_service_uri"),
+        ({"artifact_service_uri": "gs://x"}, "artifact_service_uri"),
+        ({"redis_url": "http://x"}, "redis_url"),
+        ({"redis_url": "redis://x", "session_service_uri": "memory://"}, "memory://"),
+    ],
+)
+async def test_a_wrong_address_is_named(start, settings, named):
+    with pytest.raises(SetupError, match=named):
+        await start(**settings)
+
+
+async def test_a_service_that_is_away_at_the_start_is_named_without_its_password(start, redis):
+    redis.stop()
+    for setting, scheme in (("redis_url", "redis"), ("session_service_uri", "postgresql")):
+        with pytest.raises(SetupError, match=setting.replace("_", ".")) as refusal:
+            await start(**{setting: f"{scheme}://ann:hunter2@127.0.0.1:{redis.port}/0"})
+        assert "hunter2" not in str(refusal.value)
