@@ -1,0 +1,38 @@
+"""Reruns the figures of docs/performance.md. Run it on Linux, on a machine that is otherwise idle.
+
+    .venv/bin/python benchmarks/run.py [NAME ...]
+
+Each figure is a median. Within a run the servers take turns, so that drift hits them alike.
+"""
+
+import statistics
+
+import click
+import speed
+import stress
+import uvloop
+
+BENCHMARKS = {
+    function.__name__: function
+    for function in (
+        *(speed.frames, speed.capacity, speed.turns, speed.start),
+        *(stress.subscribers, stress.length, stress.abuse),
+    )
+}
+
+
+@click.command(help=__doc__)
+@click.argument("names", nargs=-1, type=click.Choice(BENCHMARKS))
+@click.option("--runs", default=5, show_default=True)
+def main(names, runs):
+    for name in names or BENCHMARKS:
+        click.echo(name)
+        results = [uvloop.run(BENCHMARKS[name]()) for _ in range(runs)]
+        for label in results[0]:
+            values = [result[label] for result in results]
+            spread = f"({min(values):.4g} to {max(values):.4g})"
+            click.echo(f"  {statistics.median(values):8.4g}  {label} {spread}")
+
+
+if __name__ == "__main__":
+    main()
