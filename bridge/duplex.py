@@ -85,7 +85,7 @@ class Duplex:
 
     async def played(self) -> None:
         await self.playout.empty()
-        while (left := self.unplayed) > 0.001:  # noqa: ASYNC110 - the clock can jump meanwhile
+        while (left := self.unplayed) > 0.001:
             await asyncio.sleep(min(left, 0.1))
 
     async def await_parting(self) -> None:

@@ -145,7 +145,7 @@ class LiveCall:
             self._settled.clear()
             try:
                 async with asyncio.timeout(RESUME_SECONDS):
-                    while not await self._try_again():  # noqa: ASYNC110 - only trying can tell
+                    while not await self._try_again():
                         await asyncio.sleep(_RETRY_SECONDS)
                 return
             except TimeoutError:

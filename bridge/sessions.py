@@ -113,7 +113,7 @@ class Sessions:
         return [event for event in await self.events(session) if event.parts or event.text]
 
     async def events_of(self, session: Session, invocation_id: str) -> list[Event]:
-        rows = await self._database.run(queries.read_events, session, invocation_id=invocation_id)
+        rows = await self._database.run(queries.read_invocation, session, invocation_id)
         return [stored.parse() for stored in rows]
 
     async def save_call(self, session: Session, record: CallRecord) -> CallNews:

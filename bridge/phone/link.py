@@ -190,7 +190,7 @@ class PhoneLink:
     async def _enforce_limits(self) -> None:
         idle, longest = self._settings.phone_idle_seconds, self._settings.phone_max_seconds
         end = self._clock() + longest
-        while (wait := min(self._last_sound + idle, end) - self._clock()) > 0:  # noqa: ASYNC110
+        while (wait := min(self._last_sound + idle, end) - self._clock()) > 0:
             await asyncio.sleep(max(wait, 0.001))
         if self._clock() >= end:
             raise HungUp(f"The call reached its limit of {longest:g} s (phone_max_seconds).")

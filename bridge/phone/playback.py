@@ -106,7 +106,7 @@ class Playback:
         """Keep the audio flowing until cancelled."""
         try:
             while await self._holding.wait():
-                while (wait := self._fill_at - self._clock()) > 0:  # noqa: ASYNC110 - it moves
+                while (wait := self._fill_at - self._clock()) > 0:
                     await asyncio.sleep(max(wait, 0.001))
                 self._holding.clear()
                 self._write(self._dialect.flush())
@@ -154,7 +154,7 @@ class PacedPlayback(Playback):
         self._queue.clear()
 
     async def drain(self) -> None:
-        while self._running and len(self._queue) > _MAX_QUEUED_FRAMES:  # noqa: ASYNC110
+        while self._running and len(self._queue) > _MAX_QUEUED_FRAMES:
             await asyncio.sleep(FRAME_SECONDS)
 
     async def run(self) -> None:

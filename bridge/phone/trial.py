@@ -105,7 +105,7 @@ class TrialCall:
             return closed
         with suppress(TimeoutError):
             async with asyncio.timeout(10):
-                while (calls := await client.calls(app, session)) and calls[-1].status == "live":  # noqa: ASYNC110
+                while (calls := await client.calls(app, session)) and calls[-1].status == "live":
                     await asyncio.sleep(0.05)
                 await asyncio.sleep(0.1)  # The last events are on their way.
                 if calls:

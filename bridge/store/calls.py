@@ -1,64 +1,59 @@
 """Queries on the records of calls."""
 
-import time
-
-import sqlalchemy as sa
+from contextlib import suppress
 
 from callspan.protocols.errors import SessionNotFound
 from callspan.protocols.records import CallNews, CallRecord
 
-from .schema import calls, sessions
-from .sessions import Session
+from .sessions import Session, touch
+from .transaction import Transaction
+
+_parse = CallRecord.model_validate_json
 
 
-def save(db: sa.Connection, session: int, record: CallRecord) -> CallNews:
+def save(db: Transaction, session: int, record: CallRecord) -> CallNews:
     """Write a call's record. That counts as an update of its session."""
-    touch = sessions.update().where(sessions.c.number == session).values(updated=time.time())
-    last_event = db.scalar(touch.returning(sessions.c.last_event))
-    if last_event is None:
-        raise SessionNotFound
-    now = {"body": record.encode().decode(), "live": record.status == "live"}
-    if not db.execute(calls.update().where(calls.c.id == record.id).values(now)).rowcount:
-        fixed = {"id": record.id, "app": record.app_name, "started": record.start_time}
-        db.execute(calls.insert(), {**fixed, **now, "session": session, "after_event": last_event})
+    last_event, body, live = touch(db, session), record.encode().decode(), record.status == "live"
+    if not db.change(
+        "UPDATE callspan_calls SET body = ?, live = ? WHERE id = ?", body, live, record.id
+    ):
+        row = {"id": record.id, "session": session, "app": record.app_name, "body": body}
+        db.insert(
+            "callspan_calls", **row, started=record.start_time, live=live, after_event=last_event
+        )
     return CallNews.of(record, last_event)
 
 
-def cut_short(db: sa.Connection, call_id: str) -> CallNews | None:
+def cut_short(db: Transaction, call_id: str) -> CallNews | None:
     """Mark a call that no node holds any more, unless it has ended meanwhile."""
-    owner = sa.select(calls.c.session).where(calls.c.id == call_id).scalar_subquery()
-    # Locked in the order in which `save` locks, so that the two cannot deadlock.
-    session = db.scalar(
-        sa.select(sessions.c.number).where(sessions.c.number == owner).with_for_update()
-    )
-    body = db.scalar(sa.select(calls.c.body).where(calls.c.id == call_id, calls.c.live))
-    if session is None or body is None:
-        return None
-    return save(db, session, CallRecord.model_validate_json(body).but(status="cut_short"))
+    session = db.value("SELECT session FROM callspan_calls WHERE id = ?", call_id)
+    with suppress(SessionNotFound):
+        touch(db, session or 0)  # Its lock keeps the call from ending between our two steps.
+        if body := db.value("SELECT body FROM callspan_calls WHERE id = ? AND live", call_id):
+            return save(db, session, _parse(body).but(status="cut_short"))
+    return None
 
 
-def exists(db: sa.Connection, call_id: str) -> bool:
-    return db.scalar(sa.select(calls.c.id).where(calls.c.id == call_id)) is not None
+def exists(db: Transaction, call_id: str) -> bool:
+    return bool(db.value("SELECT 1 FROM callspan_calls WHERE id = ?", call_id))
 
 
-def live_ids(db: sa.Connection) -> list[str]:
-    return list(db.scalars(sa.select(calls.c.id).where(calls.c.live)))
+def live_ids(db: Transaction) -> list[str]:
+    return db.column("SELECT id FROM callspan_calls WHERE live = TRUE")
 
 
-def live_in(db: sa.Connection, app: str) -> list[CallNews]:
-    query = sa.select(calls.c.body, calls.c.after_event).where(calls.c.live, calls.c.app == app)
-    rows = db.execute(query.order_by(calls.c.started))
-    return [CallNews.of(CallRecord.model_validate_json(body), after) for body, after in rows]
+def live_in(db: Transaction, app: str) -> list[CallNews]:
+    sql = "SELECT body, after_event FROM callspan_calls WHERE live AND app = ? ORDER BY started"
+    return [CallNews.of(_parse(body), after) for body, after in db.rows(sql, app)]
 
 
-def of_session(db: sa.Connection, session: Session) -> list[CallRecord]:
-    query = sa.select(calls.c.body).where(calls.c.session == session.number)
-    return [CallRecord.model_validate_json(b) for b in db.scalars(query.order_by(calls.c.started))]
+def of_session(db: Transaction, session: Session) -> list[CallRecord]:
+    sql = "SELECT body FROM callspan_calls WHERE session = ? ORDER BY started"
+    return list(map(_parse, db.column(sql, session.number)))
 
 
-def recent(db: sa.Connection, app: str, user: str | None, limit: int) -> list[CallRecord]:
-    query = sa.select(calls.c.body).where(calls.c.app == app)
-    if user is not None:
-        query = query.join(sessions).where(sessions.c.user_id == user)
-    newest = db.scalars(query.order_by(calls.c.started.desc()).limit(limit))
-    return [CallRecord.model_validate_json(body) for body in newest]
+def recent(db: Transaction, app: str, user: str | None, limit: int) -> list[CallRecord]:
+    sql = """SELECT c.body FROM callspan_calls c JOIN callspan_sessions s ON s.number = c.session
+             WHERE c.app = ? AND s.user_id = coalesce(?, s.user_id)
+             ORDER BY c.started DESC LIMIT ?"""
+    return list(map(_parse, db.column(sql, app, user, limit)))

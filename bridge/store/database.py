@@ -3,16 +3,17 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from time import monotonic
 from typing import Concatenate, ParamSpec, Protocol, Self, TypeVar
 
-import sqlalchemy as sa
-
 from callspan.protocols.errors import Outage, SetupError
 
 from ..health import Health, first_line
-from . import engines, schema
+from .engines import Connection, Engine, engine_for
+from .migrations import migrate
+from .transaction import Transaction
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -24,7 +25,7 @@ _RETRY_SECONDS = 0.5
 
 class Queries(Protocol):
     def run(
-        self, query: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
+        self, query: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> asyncio.Future[T]:
         """Run a query in a transaction of its own."""
 
@@ -33,31 +34,31 @@ class Queries(Protocol):
 
 
 class Database:
-    def __init__(self, engine: sa.Engine, health: Health) -> None:
+    def __init__(self, engine: Engine, health: Health) -> None:
         self._engine, self._health = engine, health
-        self.remote = engine.dialect.name != "sqlite"
-        threads = engines.POSTGRES_CONNECTIONS if self.remote else 1
-        self._threads = ThreadPoolExecutor(threads, "callspan-database")
+        self.remote = bool(engine.outages)
         self.outage_seconds = OUTAGE_SECONDS
+        self._threads = ThreadPoolExecutor(engine.connections, "callspan-database")
+        self._idle: list[Connection] = []
 
     @classmethod
     async def open(cls, uri: str, health: Health | None = None) -> Self:
         """Connect, and bring the tables up to date."""
-        database = cls(engines.create_engine(uri), Health() if health is None else health)
+        database = cls(engine := engine_for(uri), Health() if health is None else health)
         try:
-            await database._in_thread(partial(database._transact, _migrate))
-        except (OSError, sa.exc.DBAPIError, SetupError) as error:
+            await database._in_thread(partial(database._transact, migrate))
+        except (OSError, engine.error, SetupError) as error:
             await database.close()
-            cause = getattr(error, "strerror", None) or first_line(getattr(error, "orig", error))
+            cause = getattr(error, "strerror", None) or first_line(error)
             raise SetupError(
-                f"Cannot open the database {database._engine.url.database}: {cause}. "
+                f"Cannot open the database {engine.name}: {cause}. "
                 "Check --data-dir and --session_service_uri."
             ) from error
         database._health.note("database")
         return database
 
     def run(
-        self, query: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
+        self, query: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> asyncio.Future[T]:
         return self._in_thread(partial(self._watch, lambda db: query(db, *args, **kwargs)))
 
@@ -66,32 +67,62 @@ class Database:
 
     async def answers(self) -> bool:
         try:
-            await asyncio.wait_for(self.run(lambda db: db.exec_driver_sql("SELECT 1").close()), 2)
-        except (Outage, TimeoutError, sa.exc.DBAPIError):
+            await asyncio.wait_for(self.run(Transaction.value, "SELECT 1"), 2)
+        except (Outage, TimeoutError, self._engine.error):
             return False
         return True
 
     async def close(self) -> None:
-        await self._in_thread(self._engine.dispose)
+        await self._in_thread(self._disconnect)  # SQLite's belongs to its thread.
         await asyncio.to_thread(self._threads.shutdown)
+        self._disconnect()
 
     def _in_thread(self, work: Callable[[], T]) -> asyncio.Future[T]:
         return asyncio.get_running_loop().run_in_executor(self._threads, work)
 
-    def _transact(self, query: Callable[[sa.Connection], T]) -> T:
-        with self._engine.begin() as db:
-            return query(db)
-
-    def _watch(self, query: Callable[[sa.Connection], T]) -> T:
+    def _watch(self, query: Callable[[Transaction], T]) -> T:
         try:
             result = self._transact(query)
-        except sa.exc.DBAPIError as error:
-            if not engines.is_outage(self._engine, error):
-                raise
-            self._health.note("database", error.orig)
+        except self._engine.outages as error:
+            self._health.note("database", error)
             raise Outage("database") from None
         self._health.note("database")
         return result
+
+    def _transact(self, query: Callable[[Transaction], T]) -> T:
+        connection = self._begin()
+        try:
+            result = query(Transaction(connection, self._engine))
+            connection.commit()
+        except BaseException:
+            with suppress(self._engine.error):
+                connection.rollback()
+            raise
+        finally:
+            self._idle.append(connection)
+        return result
+
+    def _begin(self) -> Connection:
+        while True:
+            try:
+                connection, is_new = self._idle.pop(), False
+            except IndexError:
+                connection, is_new = self._engine.connect(), True
+            try:
+                connection.execute(self._engine.begin)
+                return connection
+            except self._engine.outages:  # An idle one may date from before a restart.
+                connection.close()
+                if is_new:
+                    raise
+            except BaseException:
+                self._idle.append(connection)
+                raise
+
+    def _disconnect(self) -> None:
+        with suppress(IndexError):
+            while True:
+                self._idle.pop().close()
 
 
 class _Patient:
@@ -99,7 +130,7 @@ class _Patient:
         self._database, self._turn = database, asyncio.Lock()
 
     def run(
-        self, query: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
+        self, query: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> asyncio.Future[T]:
         async def insist() -> T:
             asked = monotonic()
@@ -116,20 +147,3 @@ class _Patient:
 
     def patient(self) -> Queries:
         return self._database.patient()
-
-
-def _migrate(db: sa.Connection) -> None:
-    engines.lock_for_migration(db)
-    if sa.inspect(db).has_table(schema.VERSION_TABLE):
-        found = db.scalar(sa.text(f"SELECT version_num FROM {schema.VERSION_TABLE}"))
-        if found == schema.VERSION:
-            return
-        if found and found > schema.VERSION:
-            raise SetupError("a newer callspan wrote it")
-    # Imported late, because most starts have nothing to migrate.
-    from alembic import command
-    from alembic.config import Config
-
-    config = Config(attributes={"connection": db})
-    config.set_main_option("script_location", f"{__package__}:migrations")
-    command.upgrade(config, schema.VERSION)

@@ -4,10 +4,7 @@ import time
 from secrets import token_hex
 from typing import NamedTuple
 
-import sqlalchemy as sa
-
-from .engines import insert_unless_present
-from .schema import keys, secrets
+from .transaction import Transaction
 
 
 class Key(NamedTuple):
@@ -19,36 +16,34 @@ class Key(NamedTuple):
     revoked: float | None = None
 
 
-_ANY = sa.select(keys.c.id).limit(1)
-_BY_ID = keys.select().where(keys.c.id == sa.bindparam("id"))
+_KEYS = f"SELECT {', '.join(Key._fields)} FROM callspan_keys"
 
 
-def add(db: sa.Connection, key: Key) -> None:
-    db.execute(keys.insert(), key._asdict())
+def add(db: Transaction, key: Key) -> None:
+    db.insert("callspan_keys", **key._asdict())
 
 
-def any_exist(db: sa.Connection) -> bool:
-    return db.scalar(_ANY) is not None
+def any_exist(db: Transaction) -> bool:
+    return bool(db.value("SELECT 1 FROM callspan_keys LIMIT 1"))
 
 
-def find(db: sa.Connection, key_id: str) -> Key | None:
-    row = db.execute(_BY_ID, {"id": key_id}).first()
-    return Key(*row) if row else None
+def find(db: Transaction, key_id: str) -> Key | None:
+    return next(map(Key._make, db.rows(f"{_KEYS} WHERE id = ?", key_id)), None)
 
 
-def every(db: sa.Connection) -> list[Key]:
-    return [Key(*row) for row in db.execute(keys.select().order_by(keys.c.created))]
+def every(db: Transaction) -> list[Key]:
+    return list(map(Key._make, db.rows(f"{_KEYS} ORDER BY created")))
 
 
-def revoked_ids(db: sa.Connection) -> set[str]:
-    return set(db.scalars(sa.select(keys.c.id).where(keys.c.revoked.is_not(None))))
+def revoked_ids(db: Transaction) -> set[str]:
+    return set(db.column("SELECT id FROM callspan_keys WHERE revoked IS NOT NULL"))
 
 
-def revoke(db: sa.Connection, key_id: str) -> bool:
-    when = sa.func.coalesce(keys.c.revoked, time.time())
-    return bool(db.execute(keys.update().where(keys.c.id == key_id).values(revoked=when)).rowcount)
+def revoke(db: Transaction, key_id: str) -> bool:
+    sql = "UPDATE callspan_keys SET revoked = coalesce(revoked, ?) WHERE id = ?"
+    return db.change(sql, time.time(), key_id)
 
 
-def signing_secret(db: sa.Connection) -> str:
-    insert_unless_present(db, secrets, name="signing", value=token_hex(32))
-    return str(db.scalar(sa.select(secrets.c.value).where(secrets.c.name == "signing")))
+def signing_secret(db: Transaction) -> str:
+    db.insert("callspan_secrets", name="signing", value=token_hex(32))
+    return str(db.value("SELECT value FROM callspan_secrets WHERE name = 'signing'"))

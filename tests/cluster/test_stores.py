@@ -3,20 +3,17 @@
 import asyncio
 import base64
 import sys
-import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
-import sqlalchemy as sa
-from alembic import command
-from alembic.autogenerate import compare_metadata
-from alembic.config import Config
-from alembic.migration import MigrationContext
 
 from callspan import Event
-from callspan.bridge.store import engines, schema
+from callspan.bridge.store import migrations
 from callspan.bridge.store import sessions as queries
 from callspan.bridge.store.database import Database
+from callspan.bridge.store.engines import engine_for
+from callspan.bridge.store.transaction import Transaction
 from callspan.protocols.errors import SetupError
 from tests.harness import Session, eventually, text_of
 from tests.processes import output_of
@@ -39,13 +36,10 @@ def files(request, tmp_path):
     )
 
 
-async def test_servers_that_start_together_migrate_once_to_the_queries_schema(uri):
-    def differences(db):
-        options = {"version_table": schema.VERSION_TABLE}
-        return compare_metadata(MigrationContext.configure(db, opts=options), schema.metadata)
-
+async def test_servers_that_start_together_migrate_once(uri):
     databases = await asyncio.gather(*(Database.open(uri) for _ in range(4)))
-    assert await databases[0].run(differences) == []
+    found = await databases[0].run(Transaction.column, "SELECT version_num FROM callspan_version")
+    assert found == [migrations.VERSION]
     await asyncio.gather(*(database.close() for database in databases))
 
 
@@ -93,13 +87,12 @@ async def test_the_adk_conformance_checks_pass_on_postgres(start, postgres, refe
 
 
 async def test_the_first_format_opens_whole(start, uri):
-    with (engine := engines.create_engine(uri)).begin() as db:
-        config = Config(attributes={"connection": db})
-        config.set_main_option("script_location", "callspan.bridge.store:migrations")
-        command.upgrade(config, "0001")
+    with closing((engine := engine_for(uri)).connect()) as connection:
+        connection.execute(engine.begin)
+        migrations.migrate(Transaction(connection, engine), to="0001")
         for statement in FIRST_FORMAT.read_text().splitlines()[1:]:
-            db.exec_driver_sql(statement)
-    engine.dispose()
+            connection.execute(statement)
+        connection.commit()
     server = await start(session_service_uri=uri)
     server.headers = {"Authorization": f"Bearer cs_{'0' * 12}_{'x' * 43}"}
     session = Session(server, "echo", "ann", "s1")
@@ -114,8 +107,9 @@ async def test_the_first_format_opens_whole(start, uri):
 
 async def test_a_newer_format_is_refused(start, uri):
     server = await start(session_service_uri=uri)
-    newer = sa.text("UPDATE callspan_version SET version_num = '9999'")
-    await server.core.database.run(lambda db: db.execute(newer).close())
+    await server.core.database.run(
+        Transaction.change, "UPDATE callspan_version SET version_num = '9'"
+    )
     with pytest.raises(SetupError, match="newer callspan"):
         await start(session_service_uri=uri)
 
@@ -149,10 +143,8 @@ async def test_retention_deletes_only_what_has_been_idle(start, uri, tmp_path):
     async with old.call():
         pass
     await old.ended_call()
-    row = schema.sessions.update().where(schema.sessions.c.id == old.id)
-    await first.core.database.run(
-        lambda db: db.execute(row.values(updated=time.time() - 2e5)).close()
-    )
+    aging = "UPDATE callspan_sessions SET updated = updated - 3 * 86400 WHERE id = ?"
+    await first.core.database.run(Transaction.change, aging, old.id)
     await first.stop()
     assert list(tmp_path.rglob("*.wav"))
     second = await start(session_service_uri=uri, retention_days=2)

@@ -1,8 +1,9 @@
-"""Alembic runs this, on the connection that `Database` hands over."""
+"""Alembic runs this for `migrate`."""
 
 from alembic import context
 
-from callspan.bridge.store.schema import VERSION_TABLE
+from callspan.bridge.store.migrations import VERSION_TABLE
 
-context.configure(connection=context.config.attributes["connection"], version_table=VERSION_TABLE)
+url = context.config.attributes["url"]
+context.configure(url=url, version_table=VERSION_TABLE, transactional_ddl=False, literal_binds=True)
 context.run_migrations()

@@ -23,6 +23,7 @@ def _times(*names: str) -> list[sa.Column[float]]:
 def upgrade() -> None:
     op.create_table(
         "callspan_sessions",
+        # Never reused, so nothing left over from a deleted session can reach its namesake.
         sa.Column("number", sa.Integer, primary_key=True),
         *_texts("app", "user_id", "id", "state"),
         sa.Column("last_event", sa.Integer, nullable=False),
@@ -32,6 +33,7 @@ def upgrade() -> None:
         sa.UniqueConstraint("user_id", "app", "id", name="callspan_sessions_key"),
         sqlite_autoincrement=True,
     )
+    # `user:` keys, and under an empty user id `app:` keys.
     op.create_table(
         "callspan_shared_state", *_texts("app", "user_id", primary_key=True), *_texts("state")
     )
@@ -49,6 +51,7 @@ def upgrade() -> None:
         *_texts("app", "body"),
         *_times("started"),
         sa.Column("live", sa.Boolean, nullable=False),
+        # The session's newest event when the call began.
         sa.Column("after_event", sa.Integer, nullable=False),
         sa.Index("callspan_calls_by_session", "session"),
         sa.Index("callspan_calls_by_app", "app", "started"),
@@ -56,6 +59,7 @@ def upgrade() -> None:
     )
     op.create_table(
         "callspan_artifacts",
+        # A `user:` artifact has an empty session id, and an upload an empty app too.
         *_texts("app", "user_id", "session_id", "name", primary_key=True),
         sa.Column("version", sa.Integer, primary_key=True, autoincrement=False),
         *_texts("blob", "body"),

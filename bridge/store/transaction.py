@@ -1,0 +1,45 @@
+"""What a query works with. Queries are plain SQL that both databases take.
+
+A query builder would be a fifth of the idle server's memory, and half of a text turn's time.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from .engines import Connection, Engine
+
+Row = tuple[Any, ...]
+
+
+@dataclass(slots=True)
+class Transaction:
+    connection: Connection
+    engine: Engine
+
+    def rows(self, sql: str, *values: object) -> list[Row]:
+        cursor = self.connection.execute(self.engine.translate(sql), values)
+        return cursor.fetchall() if cursor.description else []
+
+    def column(self, sql: str, *values: object) -> list[Any]:
+        return [row[0] for row in self.rows(sql, *values)]
+
+    def value(self, sql: str, *values: object) -> Any:
+        """Return the first column of the first row, or None."""
+        rows = self.rows(sql, *values)
+        return rows[0][0] if rows else None
+
+    def change(self, sql: str, *values: object) -> bool:
+        """Run a statement, and say whether it affected a row."""
+        return bool(self.connection.execute(self.engine.translate(sql), values).rowcount)
+
+    def insert(self, table: str, **row: object) -> bool:
+        """Add a row unless its key is taken, and say whether it was added."""
+        columns = f"({', '.join(row)}) VALUES ({marks(len(row))})"
+        return self.change(f"INSERT INTO {table} {columns} ON CONFLICT DO NOTHING", *row.values())
+
+    def tables(self) -> list[str]:
+        return self.column(self.engine.tables)
+
+
+def marks(count: int) -> str:
+    return ", ".join("?" * count)
