@@ -1,6 +1,7 @@
 """What differs between SQLite and PostgreSQL."""
 
 import sqlite3
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -16,6 +17,8 @@ MEMORY = "memory://"
 Connection = Any
 """One of `sqlite3` or of `psycopg`, which agree on all that we use."""
 
+_BUSY_SECONDS = 10
+_PRAGMAS = "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA foreign_keys=ON;"
 # Without these, a query to a host that has vanished would wait for a quarter of an hour.
 _TIMEOUTS = {"connect_timeout": 5, "tcp_user_timeout": 10_000, "keepalives_idle": 5}
 
@@ -67,15 +70,18 @@ def _connect_to_sqlite(path: Path | None) -> Connection:
     if path and not path.exists():
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         path.touch(mode=0o600)
-    connection = sqlite3.connect(path or ":memory:", timeout=10, isolation_level=None)
-    try:
-        connection.executescript(
-            "PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL; PRAGMA foreign_keys=ON;"
-        )
-    except sqlite3.Error:
-        connection.close()
-        raise
-    return connection
+    connection = sqlite3.connect(path or ":memory:", timeout=_BUSY_SECONDS, isolation_level=None)
+    deadline = time.monotonic() + _BUSY_SECONDS
+    while True:
+        try:
+            connection.executescript(_PRAGMAS)
+            return connection
+        except sqlite3.Error as error:
+            # When two switch a new file to WAL at once, SQLite refuses one without waiting.
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                connection.close()
+                raise
+        time.sleep(0.01)
 
 
 def _postgres(uri: str) -> Engine:
