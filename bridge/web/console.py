@@ -1,5 +1,201 @@
-"""The console's files, and the routes that only it needs."""
+"""The console's files, the client library, and the routes that only the console needs."""
 
+import asyncio
+import re
+import time
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from aiohttp import web
+from pydantic import Field
+
+from callspan.audio.wav import HEADER_BYTES
+from callspan.protocols.errors import NotFound, TooLarge
+from callspan.protocols.nexent import check_title
+from callspan.protocols.wire import Json, Model
+
+from ..access import Right
+from ..recorder import RATE
+from ..store.sessions import Session
+from . import markdown
+from .exchange import (
+    SESSION,
+    SESSIONS,
+    core_of,
+    read_body,
+    respond,
+    segment,
+    session_of,
+    whole_number,
+)
 from .routing import Routes
 
+_UI = Path(__file__).with_name("ui")
+# A system's own table of types may be wrong, and a browser refuses a module of the wrong type.
+_TYPES = {
+    ".css": "text/css",
+    ".html": "text/html",
+    ".js": "text/javascript",
+    ".svg": "image/svg+xml",
+    ".ts": "text/plain",
+}
+_HEADERS = {
+    "Cache-Control": "no-cache",
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
+        "img-src 'self' blob:; media-src 'self' blob:; base-uri 'none'; form-action 'none'; "
+        "frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+    ),
+    "Referrer-Policy": "same-origin",
+}
+# Each comes after those that it imports.
+_LIBRARY = ("errors", "transcript", "speaker", "capture", "microphone", "link", "call")
+_PUBLIC = re.compile(r"^export class (\w+)", re.MULTILINE)
+_WIRING = re.compile(r"^(import .*\n|/\*\* @import .*\n|export )", re.MULTILINE)
+
+_MAX_SESSIONS = 200
+_MAX_MARKDOWN = 50_000
+_PEAKS_PER_SECOND = 25
+_PAGE_SECONDS = 60
+_BYTES_PER_SECOND = RATE * 4
+
 routes = Routes("Console")
+
+
+class Texts(Model):
+    texts: list[str] = Field(max_length=200)
+
+
+class Title(Model):
+    title: str
+
+
+@routes("GET /ui", Right.NONE)
+@routes("GET /", Right.NONE)
+async def go_to_console(request: web.Request) -> web.Response:
+    """Redirect to the console."""
+    place = request.rel_url.with_path(f"{core_of(request).settings.url_prefix}/ui/")
+    raise web.HTTPSeeOther(place.with_query(request.query))
+
+
+@routes("GET /ui/", Right.NONE, produces="text/html")
+async def get_page(request: web.Request) -> web.StreamResponse:
+    """Get the console."""
+    return _file("index.html")
+
+
+@routes("GET /ui/callspan.js", Right.NONE, produces="text/javascript")
+async def get_library(request: web.Request) -> web.Response:
+    """Get the browser client, as one ES module."""
+    return web.Response(text=_library(), content_type=_TYPES[".js"], headers=_HEADERS)
+
+
+@routes("GET /ui/callspan.d.ts", Right.NONE, produces="text/plain")
+async def get_declarations(request: web.Request) -> web.StreamResponse:
+    """Get the browser client's type declarations."""
+    return _file("callspan.d.ts")
+
+
+@routes("GET /ui/assets/config/runtime-config.json", Right.NONE)
+async def get_runtime_config(request: web.Request) -> web.Response:
+    """Say where ADK-Rust's API is, and where others reach the console."""
+    settings = core_of(request).settings
+    prefix, public = settings.url_prefix, settings.public_url
+    console = public and f"{public.removesuffix(prefix)}{prefix}/ui/"
+    return respond({"backendUrl": f"{prefix}/api", "consoleUrl": console})
+
+
+@routes("GET /ui/assets/{name:.+}", Right.NONE, produces="*/*")
+async def get_asset(request: web.Request) -> web.StreamResponse:
+    """Get one of the console's scripts, styles or images."""
+    return _file(f"assets/{request.match_info['name']}")
+
+
+@routes(f"GET /ui/api{SESSIONS}", Right.OWN)
+async def list_summaries(request: web.Request) -> web.Response:
+    """List the titles and sizes of a user's 200 newest sessions."""
+    sessions = core_of(request).sessions
+    found = await sessions.of_user(segment(request, "user"), segment(request, "app"))
+    newest = sorted(found, key=lambda session: -session.updated)[:_MAX_SESSIONS]
+    return respond([_summary(session) for session in newest])
+
+
+@routes(f"GET /ui/api{SESSION}", Right.OWN)
+async def get_summary(request: web.Request) -> web.Response:
+    """Get a session's title and state, without its events."""
+    session = await session_of(request)
+    return respond(_summary(session) | {"state": session.state})
+
+
+@routes(f"PUT /ui/api{SESSION}/title", Right.OWN, body=Title)
+async def set_title(request: web.Request) -> web.Response:
+    """Name a session."""
+    title = check_title((await read_body(request, Title)).title)
+    await core_of(request).sessions.set_title(await session_of(request), title)
+    return web.Response(status=204)
+
+
+@routes(f"GET /ui/api{SESSION}/calls/{{call}}/waveform", Right.WATCH, query={"start": int})
+async def get_waveform(request: web.Request) -> web.Response:
+    """Get 25 peaks a second of each side, from 0 to 255, for a minute from the second `start`."""
+    calls = core_of(request).call_log
+    second = whole_number(request.query.get("start", "0"), "start")
+    call = await calls.find(await session_of(request), request.match_info["call"])
+    recording = await calls.recording(call)
+    start = min(HEADER_BYTES + second * _BYTES_PER_SECOND, recording.size)
+    stop = min(start + _PAGE_SECONDS * _BYTES_PER_SECOND, recording.size)
+    chunks = [chunk async for chunk in recording.read(start, stop)]
+    peaks = await asyncio.to_thread(_peaks, chunks)
+    elapsed = time.time() - call.start_time
+    return respond(peaks | {"more": stop < recording.size, "elapsed": elapsed})
+
+
+@routes("POST /ui/api/markdown", Right.WATCH, body=Texts)
+async def parse_markdown(request: web.Request) -> web.Response:
+    """Parse texts of up to 50,000 characters in all into trees of harmless elements."""
+    texts = (await read_body(request, Texts, 2**20)).texts
+    if sum(map(len, texts)) > _MAX_MARKDOWN:
+        raise TooLarge(f"The texts may hold at most {_MAX_MARKDOWN:,} characters in all.")
+    return respond(await markdown.to_trees(texts))
+
+
+def _file(name: str) -> web.FileResponse:
+    if not (path := _files().get(name)):
+        raise NotFound("Not Found")
+    content_type = f"{_TYPES[path.suffix]}; charset=utf-8"
+    return web.FileResponse(path, headers=_HEADERS | {"Content-Type": content_type})
+
+
+@cache
+def _files() -> dict[str, Path]:
+    found = (path for path in _UI.rglob("*") if path.suffix in _TYPES)
+    return {path.relative_to(_UI).as_posix(): path for path in found}
+
+
+@cache
+def _library() -> str:
+    """Join the client's sources, and export the names that its declarations have."""
+    sources = ((_UI / "client" / f"{name}.js").read_text("utf-8") for name in _LIBRARY)
+    names = _PUBLIC.findall((_UI / "callspan.d.ts").read_text("utf-8"))
+    return _WIRING.sub("", "\n".join(sources)) + f"\nexport {{ {', '.join(names)} }};\n"
+
+
+def _summary(session: Session) -> Json:
+    return {
+        "id": session.key.id,
+        "title": session.title,
+        "eventCount": session.last_event,
+        "lastUpdateTime": session.updated,
+    }
+
+
+def _peaks(chunks: list[bytes]) -> Json:
+    samples, size = np.frombuffer(b"".join(chunks), "<i2"), RATE // _PEAKS_PER_SECOND
+
+    def of_channel(number: int) -> object:
+        channel = samples[number::2]
+        rows = channel[: len(channel) - len(channel) % size].reshape(-1, size)
+        return (np.abs(rows >> 7).max(axis=1).clip(max=255)).tolist()
+
+    return {"user": of_channel(0), "agent": of_channel(1)}

@@ -1,0 +1,113 @@
+// Requests to the server, with the key or the watch link's token.
+
+/** @import { Place } from "./types.js" */
+import { html } from "./dom.js";
+
+const ROOT = new URL("../..", import.meta.url);
+const KEY = "callspan.key";
+
+/** A watch link has its token in the fragment, which no server or proxy ever sees. */
+export const watchToken = new URLSearchParams(location.hash.slice(1)).get("token");
+
+export class ApiError extends Error {
+  /** @param {string} message @param {number} status 0 when there was no answer. */
+  constructor(message, status) {
+    super(message);
+    this.status = status;
+  }
+}
+
+/** Say whether trying again is of no use. @param {unknown} error @returns {error is ApiError} */
+export function isRefusal(error) {
+  return error instanceof ApiError && [400, 401, 403, 404].includes(error.status);
+}
+
+export const key = {
+  get: () => sessionStorage.getItem(KEY),
+  set: (/** @type {string} */ value) => sessionStorage.setItem(KEY, value),
+  forget: () => sessionStorage.removeItem(KEY),
+};
+
+/** A tag for paths, which escapes what is put in.
+ * @param {TemplateStringsArray} fixed @param {(string | number)[]} values */
+export function path(fixed, ...values) {
+  return String.raw(fixed, ...values.map(encodeURIComponent));
+}
+
+/** @param {Place} place */
+export function sessionPath({ app, user, session }) {
+  return path`apps/${app}/users/${user}/sessions/${session}`;
+}
+
+/** @param {string} route */
+export function address(route) {
+  return new URL(route, ROOT);
+}
+
+/** @typedef {{method?: string, body?: unknown, signal?: AbortSignal}} Options */
+
+/** @param {string} route @param {Options} [options] */
+export async function request(route, { body, method = body ? "POST" : "GET", signal } = {}) {
+  const credential = watchToken ?? key.get();
+  const headers = new Headers(credential ? { Authorization: `Bearer ${credential}` } : {});
+  if (body) headers.set("Content-Type", "application/json");
+  const options = { method, headers, signal, body: JSON.stringify(body) };
+  const response = await fetch(address(route), options).catch((error) => {
+    throw signal?.aborted ? error : new ApiError("The server cannot be reached.", 0);
+  });
+  if (response.ok) return response;
+  const { message, detail } = await response.json().catch(() => ({}));
+  const reason = message ?? detail?.[0]?.msg ?? detail;
+  throw new ApiError(reason ?? `The server answered ${response.status}.`, response.status);
+}
+
+/** @param {string} route @param {Options} [options] */
+export async function json(route, options) {
+  return (await request(route, options)).json();
+}
+
+/** Give the messages of an event stream. @param {Response} response */
+export async function* messages(response) {
+  const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
+  let rest = "";
+  for (let chunk = await reader?.read(); chunk?.value; chunk = await reader?.read()) {
+    rest += chunk.value;
+    if (!chunk.value.includes("\n")) continue;
+    const blocks = rest.split("\n\n");
+    rest = blocks.pop() ?? "";
+    for (const block of blocks) {
+      const [, id, data] = /^(?:id: (\d+)\n)?data: (.*)$/s.exec(block) ?? [];
+      if (data) yield { id: Number(id ?? 0), data: JSON.parse(data) };
+    }
+  }
+}
+
+/** @param {Place} place @param {"talk" | "watch"} scope @param {number} seconds
+ * @returns {Promise<string>} */
+export async function mint(place, scope, seconds) {
+  return (await json(`${sessionPath(place)}/tokens`, { body: { scope, seconds } })).token;
+}
+
+/** Save a file, or open it in a tab if the server says that it is harmless there.
+ * @param {string} route @param {string} name */
+export async function download(route, name) {
+  const response = await request(route);
+  const harmless = response.headers.get("Content-Disposition")?.startsWith("inline");
+  const href = URL.createObjectURL(await response.blob());
+  html("a", harmless ? { href, target: "_blank" } : { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
+/** Call `work` now and after each pause, while the page can be seen, until the signal aborts.
+ * @param {() => Promise<unknown>} work @param {() => number} seconds @param {AbortSignal} [signal] */
+export async function poll(work, seconds, signal) {
+  while (!signal?.aborted) {
+    if (!document.hidden) await work().catch((error) => isRefusal(error) && reportError(error));
+    await pause(seconds());
+  }
+}
+
+/** @param {number} seconds */
+export function pause(seconds) {
+  return new Promise((resolve) => setTimeout(resolve, seconds * 1000));
+}

@@ -1,0 +1,119 @@
+// The list of what was said and done, which follows new text and the recording being played.
+
+/** @import { AgentEvent, Line } from "../callspan.js" */
+import { Transcript } from "../callspan.js";
+import { byId, html } from "./dom.js";
+import { lineView, otherViews } from "./entries.js";
+import { releaseFiles } from "./files.js";
+import { duration } from "./format.js";
+import { playFrom } from "./player.js";
+import { name } from "./session.js";
+import { callOf, state, when } from "./state.js";
+
+// The recording begins a little before a line, which would otherwise lose its first sound.
+const RUN_UP = 0.15;
+
+const scroller = byId("conversation");
+const history = byId("history");
+let transcript = new Transcript();
+/** @type {Map<string, HTMLElement>} The entries of lines that are still open. */
+const drafts = new Map();
+/** @type {{event: AgentEvent, line: Line, start: number, view: HTMLElement}[]} Lines of calls. */
+let timed = [];
+let following = true;
+
+function clear() {
+  transcript = new Transcript();
+  timed = [];
+  following = true;
+  drafts.clear();
+  history.replaceChildren();
+  byId("drafts").replaceChildren();
+  releaseFiles();
+}
+
+/** @param {AgentEvent} event */
+function add(event) {
+  const line = transcript.add(event);
+  if (event.author === "user" && !event.partial && (line || event.content)) {
+    for (const ask of history.querySelectorAll(".ask")) ask.classList.add("past");
+  }
+  if (line) addLine(event, line);
+  if (!event.partial) history.append(...otherViews(event));
+  for (const [id, view] of drafts) {
+    if (transcript.open.some((open) => open.id === id)) continue;
+    view.remove();
+    drafts.delete(id);
+  }
+}
+
+/** @param {AgentEvent} event @param {Line} line */
+function addLine(event, line) {
+  const view = lineView(event, line, drafts.get(line.id));
+  if (!line.final) {
+    if (!drafts.has(line.id)) byId("drafts").append(view);
+    drafts.set(line.id, view);
+    return;
+  }
+  drafts.delete(line.id);
+  history.append(view);
+  if (line.speaker === "user") name(line.text);
+  const { start } = line;
+  if (start === undefined) return;
+  timed.push({ event, line, start, view });
+  view.onclick = ({ target }) => {
+    const call = callOf(event);
+    const elsewhere = target instanceof Element && target.closest("a, form");
+    if (call && view.classList.contains("playable") && !elsewhere && !String(getSelection())) {
+      playFrom(call, Math.max(start - RUN_UP, 0));
+    }
+  };
+  annotate(timed.slice(-1));
+}
+
+/** Add what the calls' records say about these lines. @param {typeof timed} lines */
+function annotate(lines) {
+  for (const { event, line, start, view } of lines) {
+    const call = callOf(event);
+    view.classList.toggle("playable", Boolean(call?.recording && call.status !== "live"));
+    const delay = call?.turns.find(({ at }) => Math.abs(at - start) < 0.25);
+    if (delay && line.speaker === "agent" && !view.querySelector(".delay")) {
+      const tag = html("span", { class: "tag delay" }, `Replied in ${duration(delay.total)}`);
+      view.firstElementChild?.append(tag);
+    }
+  }
+}
+
+function markPlaying() {
+  const { call, at = 0 } = state.playing ?? {};
+  for (const { event, line, start, view } of timed) {
+    const within = start - RUN_UP - 0.01 <= at && at < (line.end ?? start);
+    const playing = event.invocationId === `e-${call}` && within;
+    if (playing && !view.classList.contains("playing")) view.scrollIntoView({ block: "nearest" });
+    view.classList.toggle("playing", playing);
+  }
+}
+
+export function setUpConversation() {
+  when(["events"], clear);
+  when(["event"], () => state.event && add(state.event));
+  when(["calls"], () => annotate(timed));
+  when(["playing"], markPlaying);
+  when(["event", "running"], () => {
+    for (const ask of history.getElementsByClassName("ask")) {
+      const closed = ask.classList.contains("past") || document.body.classList.contains("watching");
+      ask.toggleAttribute("disabled", closed || state.running);
+    }
+  });
+  when(["running", "call"], () => {
+    following ||= state.running || Boolean(state.call);
+  });
+  let top = 0;
+  scroller.onscroll = () => {
+    const atEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 24;
+    following = atEnd || (following && scroller.scrollTop >= top);
+    top = scroller.scrollTop;
+  };
+  const growth = new ResizeObserver(() => following && scroller.scrollTo(0, scroller.scrollHeight));
+  for (const element of [scroller, ...scroller.children]) growth.observe(element);
+}

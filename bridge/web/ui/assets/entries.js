@@ -1,0 +1,93 @@
+// How each thing that an event can hold looks in the conversation.
+
+/** @import { AgentEvent, Line, Part } from "../callspan.js" */
+/** @import { Child } from "./dom.js" */
+/** @import { Question } from "./types.js" */
+import { html } from "./dom.js";
+import { fileView } from "./files.js";
+import { clock, pretty } from "./format.js";
+import { icon } from "./icons.js";
+import { showMarkdown } from "./markdown.js";
+import { approvalView, formView, withoutQuestions } from "./questions.js";
+
+const CONFIRMATION = "adk_request_confirmation";
+
+/** @param {AgentEvent} event @param {Child[]} content */
+function entry(event, ...content) {
+  const side = event.author === "user" ? "user" : "agent";
+  const byline = html("div", { class: "byline" }, html("b", {}, event.author));
+  return html("article", { class: `entry ${side}` }, byline, ...content);
+}
+
+/** Make the entry for a line, or bring the one that it has up to date.
+ * @param {AgentEvent} event @param {Line} line @param {HTMLElement} [view] */
+export function lineView(event, line, view = entry(event, html("div", { class: "text" }))) {
+  const body = /** @type {HTMLElement} */ (view.querySelector(".text"));
+  const form = /** @type {{questions: Question[]} | undefined} */ (
+    event.customMetadata?.callspan?.form
+  );
+  const text = form ? withoutQuestions(line.text, form.questions) : line.text;
+  if (line.speaker === "agent" && !event.outputTranscription) showMarkdown(body, text);
+  else body.textContent = text;
+  if (!line.final) return view;
+  if (form) view.append(formView(form.questions));
+  const byline = view.firstElementChild;
+  if (line.start !== undefined) {
+    const label = { type: "button", class: "from", title: "Play from here" };
+    byline?.append(html("button", label, icon("play"), clock(line.start)));
+  }
+  if (line.interrupted) byline?.append(html("span", { class: "tag cut" }, "Interrupted"));
+  return view;
+}
+
+/** Return the entries for all that a final event holds besides its line. @param {AgentEvent} event */
+export function otherViews(event) {
+  const parts = event.content?.parts ?? [];
+  const { transferToAgent, escalate, artifactDelta = {} } = event.actions ?? {};
+  const files = parts.flatMap(({ inlineData, fileData }) => {
+    const name = fileData?.displayName ?? fileData?.fileUri;
+    if (name) return html("span", { class: "chip" }, icon("file"), name);
+    return inlineData ? fileView(inlineData) : [];
+  });
+  const stopped = event.errorCode === "stopped";
+  const failure = event.errorMessage ?? event.errorCode;
+  const unrecorded = event.customMetadata?.callspan?.recordingError;
+  return [
+    files.length > 0 && entry(event, html("div", { class: "files" }, ...files)),
+    ...parts.map(partView),
+    ...Object.keys(artifactDelta).map((name) => notice("file", `Saved ${name}`)),
+    transferToAgent && notice("handoff", `${event.author} handed off to ${transferToAgent}`),
+    escalate && notice("warning", `${event.author} escalated`, "warning"),
+    failure && (stopped ? notice("stop", failure) : notice("warning", failure, "failure")),
+    unrecorded ? notice("warning", String(unrecorded), "warning") : null,
+  ].filter((view) => view instanceof HTMLElement);
+}
+
+/** @param {Part} part */
+function partView({ thought, text, functionCall: call, functionResponse: result }) {
+  if (thought && text) return fold("thought", "Thought", "", text);
+  if (call?.name === CONFIRMATION) {
+    const view = fold("warning", "Approval needed", "", pretty(call.args ?? {}));
+    view.open = true;
+    view.append(approvalView(call));
+    return view;
+  }
+  if (call) return fold("tool", "Called", call.name, pretty(call.args ?? {}));
+  if (!result) return null;
+  const failed = Boolean(result.response?.error);
+  const verb = failed ? "Error from" : "Result of";
+  const view = fold(failed ? "warning" : "tool", verb, result.name, pretty(result.response ?? {}));
+  view.classList.toggle("failure", failed);
+  return view;
+}
+
+/** @param {string} symbol @param {string} verb @param {string} name @param {string} content */
+function fold(symbol, verb, name, content) {
+  const summary = html("summary", {}, icon(symbol), `${verb} `, name && html("code", {}, name));
+  return html("details", { class: "fold" }, summary, html("pre", {}, content));
+}
+
+/** @param {string} symbol @param {string} text @param {string} [tone] */
+function notice(symbol, text, tone = "") {
+  return html("p", { class: `notice ${tone}` }, icon(symbol), text);
+}

@@ -1,0 +1,88 @@
+// What an agent asks the user to fill in or to approve. The answer is an ordinary message.
+
+/** @import { Part } from "../callspan.js" */
+/** @import { Question } from "./types.js" */
+import { html } from "./dom.js";
+import { send } from "./send.js";
+
+/** Take the form's own wording, which is meant for clients without forms, off a message.
+ * @param {string} text @param {Question[]} questions */
+export function withoutQuestions(text, questions) {
+  const lines = questions.flatMap((question, index) => [
+    `${index + 1}. ${question.title}`,
+    ...question.options.map(({ label }) => `   - ${label}`),
+    ...(question.allow_other ? ["   - 其他 / Other"] : []),
+    ...(question.placeholder ? [`   ${question.placeholder}`] : []),
+  ]);
+  const wording = lines.join("\n");
+  return text.endsWith(wording) ? text.slice(0, -wording.length).trimEnd() : text;
+}
+
+/** @param {Question[]} questions */
+export function formView(questions) {
+  const button = html("button", { class: "primary" }, "Send answers");
+  const fields = html("fieldset", { class: "ask" }, ...questions.map(questionView), button);
+  const form = html("form", { class: "questions" }, fields);
+  /** @param {Question} question */
+  const answersTo = (question) =>
+    new FormData(form).getAll(question.id).flatMap((value) => String(value).trim() || []);
+  /** @param {Question} question */
+  const inputsOf = (question) =>
+    [...form.querySelectorAll("input")].filter(({ name }) => name === question.id);
+  const validate = () => {
+    for (const question of questions) {
+      const missing = question.required && !answersTo(question).length;
+      inputsOf(question)[0].setCustomValidity(missing ? "Please answer this question." : "");
+    }
+  };
+  button.onclick = validate;
+  form.oninput = ({ target }) => {
+    // A single choice is either one of the options or the free text.
+    const question = questions.find((one) => inputsOf(one).some((input) => input === target));
+    for (const input of question?.type === "single_choice" ? inputsOf(question) : []) {
+      if (input === target) continue;
+      if (input.type === "radio") input.checked = false;
+      else input.value = "";
+    }
+    validate();
+  };
+  form.onsubmit = (event) => {
+    event.preventDefault();
+    const lines = questions.map(
+      (one, index) =>
+        `${index + 1}. ${one.title}\n   ${answersTo(one).join("; ") || "(no answer)"}`,
+    );
+    send([{ text: lines.join("\n") }]);
+  };
+  return form;
+}
+
+/** @param {Question} question */
+function questionView({ id: name, type, title, required, options, allow_other, placeholder }) {
+  const kind = type === "single_choice" ? "radio" : "checkbox";
+  const choices = options.map(({ label }) =>
+    html("label", {}, html("input", { type: kind, name, value: label }), label),
+  );
+  const free = { type: "text", name, "aria-label": allow_other ? `${title}: other` : title };
+  const hint = placeholder || (allow_other ? "Something else" : "");
+  return html(
+    "fieldset",
+    {},
+    html("legend", {}, title, !required && html("small", {}, " optional")),
+    ...choices,
+    (type === "text" || allow_other) && html("input", { ...free, placeholder: hint }),
+  );
+}
+
+/** Answer ADK's request to confirm a tool. @param {NonNullable<Part["functionCall"]>} call */
+export function approvalView({ id, name }) {
+  /** @param {boolean} confirmed */
+  const answer = (confirmed) => () =>
+    send([{ functionResponse: { id, name, response: { confirmed } } }]);
+  return html(
+    "fieldset",
+    { class: "ask actions" },
+    html("button", { type: "button", class: "primary", click: answer(true) }, "Approve"),
+    html("button", { type: "button", click: answer(false) }, "Reject"),
+  );
+}

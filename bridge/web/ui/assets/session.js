@@ -1,0 +1,173 @@
+// The open session: which one it is, and keeping up with its events and calls.
+
+/** @import { AgentEvent } from "../callspan.js" */
+/** @import { CallRecord, Place } from "./types.js" */
+import {
+  isRefusal,
+  json,
+  messages,
+  path,
+  pause,
+  poll,
+  request,
+  sessionPath,
+  watchToken,
+} from "./api.js";
+import { changes } from "./dom.js";
+import { overhear } from "./listen.js";
+import { setStatus, state, update, when } from "./state.js";
+
+const MAX_TITLE = 60;
+
+/** The calls that this page has held. */
+export const ownCalls = new Set();
+let visit = new AbortController();
+let feed = new AbortController();
+let lastEventId = 0;
+let callsDiffer = changes();
+/** @type {Promise<void> | null} */
+let creation = null;
+
+/** @param {Partial<Place>} place */
+export function addressOf({ app, user, session }) {
+  return `?${new URLSearchParams(app && user && session ? { app, user, session } : { app: app ?? "" })}`;
+}
+
+/** Go to a session, or without one to an app's first screen. @param {Partial<Place>} place */
+export async function go(place) {
+  history.pushState(null, "", addressOf(place));
+  await show(place);
+}
+
+/** @param {Partial<Place>} place */
+export async function show({ app = state.app, user = state.me, session = "" }) {
+  state.call?.hangUp();
+  visit.abort();
+  visit = new AbortController();
+  const { signal } = visit;
+  lastEventId = 0;
+  creation = null;
+  callsDiffer = changes();
+  if (app !== state.app) update({ app, agent: null });
+  const blank = { summary: null, events: [], event: null, calls: [], playing: null, problem: "" };
+  const idle = { otherCall: false, listening: false, running: false, offline: false };
+  update({ user, session, ...blank, ...idle });
+  setStatus(watchToken ? "Watching" : "Ready");
+  if (session) keepUp();
+  if (!state.agent && !watchToken) {
+    update({ agent: await json(path`api/ui/agents/${app}`, { signal }) });
+  }
+}
+
+/** Make the session if there is none yet, and wait until its feed is open. */
+export async function ensureSession() {
+  if (!state.session) {
+    creation ??= create().catch((error) => {
+      creation = null;
+      throw error;
+    });
+  }
+  await creation;
+}
+
+/** Aborts when another session is opened. */
+export function leaving() {
+  return visit.signal;
+}
+
+export async function refreshCalls() {
+  if (!state.session) return;
+  /** @type {CallRecord[]} */
+  const calls = await json(`${sessionPath(state)}/calls`, { signal: visit.signal });
+  const live = calls.some((call) => call.status === "live" && !ownCalls.has(call.id));
+  const otherCall = live && !state.call;
+  if (callsDiffer([calls, otherCall])) update({ calls, otherCall });
+}
+
+async function create() {
+  const route = path`apps/${state.app}/users/${state.user}/sessions`;
+  const { id } = await json(route, { body: {}, signal: visit.signal });
+  update({ session: id });
+  history.replaceState(null, "", addressOf(state));
+  await keepUp();
+}
+
+function keepUp() {
+  const seconds = () => (state.call || state.otherCall ? 1 : 2);
+  poll(() => Promise.all([refreshCalls(), refreshSummary()]), seconds, visit.signal);
+  return follow();
+}
+
+async function refreshSummary() {
+  if (watchToken) return;
+  const summary = await json(`ui/api/${sessionPath(state)}`, { signal: visit.signal });
+  if (JSON.stringify(summary) !== JSON.stringify(state.summary)) update({ summary });
+}
+
+/** Open the feed in place of any other, and resolve once it is open or has failed. */
+function follow() {
+  feed.abort();
+  feed = new AbortController();
+  // Browsers allow six connections to a server, which idle tabs must not use up.
+  if (!state.session || (document.hidden && !state.listening)) return;
+  const signal = AbortSignal.any([feed.signal, visit.signal]);
+  return new Promise((opened) =>
+    keepReading(signal, () => opened(null)).finally(() => opened(null)),
+  );
+}
+
+/** @param {AbortSignal} signal @param {() => void} opened */
+async function keepReading(signal, opened) {
+  while (!signal.aborted) {
+    try {
+      const query = path`?after=${lastEventId}&audio=${String(state.listening)}`;
+      const response = await request(`${sessionPath(state)}/events${query}`, { signal });
+      update({ offline: false });
+      opened();
+      for await (const { id, data } of messages(response)) if (!signal.aborted) take(id, data);
+    } catch (error) {
+      if (isRefusal(error)) {
+        visit.abort();
+        update({ offline: false, listening: false, otherCall: false });
+        if (state.status.tone !== "bad") setStatus(error.message, "bad");
+        throw error;
+      }
+    }
+    opened();
+    if (!signal.aborted) update({ offline: true });
+    await pause(1);
+  }
+}
+
+/** @param {number} id 0 for what is not stored. @param {AgentEvent} event */
+function take(id, event) {
+  if (overhear(event, Boolean(id))) return;
+  if (id) {
+    lastEventId = id;
+    state.events.push(event);
+  }
+  update({ event });
+}
+
+/** Name a session that this page made after the first thing that was said in it.
+ * @param {string} text */
+export async function name(text) {
+  if (!creation) return;
+  creation = null;
+  const words = [...text.trim().replace(/\s+/g, " ")];
+  const title = words.slice(0, MAX_TITLE).join("") + (words.length > MAX_TITLE ? "…" : "");
+  if (!title) return;
+  await request(`ui/api/${sessionPath(state)}/title`, { method: "PUT", body: { title } });
+  await refreshSummary();
+}
+
+export function setUpSession() {
+  let listening = false;
+  when(["listening"], () => {
+    if (listening !== state.listening && !visit.signal.aborted && state.calls.length) follow();
+    listening = state.listening;
+  });
+  document.addEventListener("visibilitychange", () => {
+    if (!state.listening && !visit.signal.aborted) follow();
+  });
+}

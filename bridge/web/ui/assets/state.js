@@ -1,0 +1,59 @@
+// What the page knows. Each part of it changes this, and redraws itself when it changes.
+
+/** @import { AgentEvent, Call } from "../callspan.js" */
+/** @import { AgentDetails, CallRecord, Summary } from "./types.js" */
+
+/** @typedef {"idle" | "busy" | "live" | "bad"} Tone */
+
+export const state = {
+  app: "",
+  agent: /** @type {AgentDetails | null} */ (null),
+  /** Whose sessions are listed and made. */
+  me: "",
+  /** The open session, which is "" until its first message, and the user whom it belongs to. */
+  session: "",
+  user: "",
+  summary: /** @type {Summary | null} */ (null),
+  /** The session's stored events, and the newest thing in its feed, which may be a delta. */
+  events: /** @type {AgentEvent[]} */ ([]),
+  event: /** @type {AgentEvent | null} */ (null),
+  calls: /** @type {CallRecord[]} */ ([]),
+  /** The call that this page holds, and someone else's that is going on in the session. */
+  call: /** @type {Call | null} */ (null),
+  otherCall: false,
+  listening: false,
+  running: false,
+  /** Where a recording is being played. */
+  playing: /** @type {{call: string, at: number} | null} */ (null),
+  offline: false,
+  status: { text: "Connecting", tone: /** @type {Tone} */ ("busy") },
+  problem: "",
+};
+
+/** @typedef {keyof typeof state} Key */
+
+/** @type {{keys: Key[], listener: () => unknown}[]} */
+const listeners = [];
+
+/** @param {Partial<typeof state>} changes */
+export function update(changes) {
+  Object.assign(state, changes);
+  for (const { keys, listener } of listeners) {
+    if (keys.some((key) => key in changes)) listener();
+  }
+}
+
+/** @param {Key[]} keys @param {() => unknown} listener */
+export function when(keys, listener) {
+  listeners.push({ keys, listener });
+}
+
+/** @param {string} text @param {Tone} [tone] */
+export function setStatus(text, tone = "idle") {
+  update({ status: { text, tone } });
+}
+
+/** Return the call that an event belongs to. @param {AgentEvent} event */
+export function callOf(event) {
+  return state.calls.find((call) => `e-${call.id}` === event.invocationId);
+}

@@ -1,0 +1,163 @@
+// The timeline of one of the session's calls, live or finished.
+
+/** @import { CallRecord } from "./types.js" */
+import { download, pause } from "./api.js";
+import { byId, changes, fill, html, measured } from "./dom.js";
+import { clock, duration, moment } from "./format.js";
+import { icon } from "./icons.js";
+import { callPath, pausePlayback, playFrom } from "./player.js";
+import { state, when } from "./state.js";
+import { marksOf, ruler, Waveform } from "./waveform.js";
+
+// Pixels a second. A finished call fills the width, unless that would crowd its marks.
+const LIVE_SCALE = 45;
+const LEAST_SCALE = 18;
+const ARROW_SECONDS = 2;
+
+const scroller = byId("scroller");
+const seek = byId("seek", "input");
+const picker = byId("which-call", "select");
+const play = byId("play", "button");
+const shownDiffers = changes();
+const listDiffers = changes();
+const playDiffers = changes();
+let chosen = "";
+let waveform = new Waveform();
+let loading = new AbortController();
+let seconds = 0;
+let scale = LIVE_SCALE;
+let position = 0;
+
+const shown = () => state.calls.find(({ id }) => id === chosen) ?? state.calls.at(-1);
+
+function onCalls() {
+  if (listDiffers(state.calls.map(({ id }) => id))) {
+    chosen = "";
+    const label = (/** @type {CallRecord} */ call, /** @type {number} */ index) =>
+      html("option", { value: call.id }, `Call ${index + 1}, ${moment(call.startTime)}`);
+    fill(picker, ...state.calls.map(label)).hidden = state.calls.length < 2;
+  }
+  const call = shown();
+  byId("timeline").hidden = !call;
+  if (shownDiffers([call?.id, call?.status])) {
+    loading.abort();
+    loading = new AbortController();
+    if (picker.dataset.call !== call?.id) waveform = new Waveform();
+    position = 0;
+    picker.value = picker.dataset.call = call?.id ?? "";
+    if (call) keepLoading(call, loading.signal);
+  }
+  draw();
+}
+
+/** @param {CallRecord} call @param {AbortSignal} signal */
+async function keepLoading(call, signal) {
+  do {
+    // Without a recording, which a new call lacks too, the lanes still show who spoke when.
+    if (!document.hidden || call.status !== "live")
+      await waveform.extend(call, signal).catch(() => {});
+    draw();
+    await pause(0.5);
+  } while (call.status === "live" && !signal.aborted);
+}
+
+function draw() {
+  const call = shown();
+  if (!call) return;
+  const live = call.status === "live";
+  const elapsed = (live ? Date.now() / 1000 : (call.endTime ?? 0)) - call.startTime;
+  seconds = Math.max((live ? waveform.now : waveform.seconds) || elapsed, 0.1);
+  const width = scroller.clientWidth;
+  const atEnd = scroller.scrollWidth - scroller.scrollLeft - width < 24;
+  scale = live ? LIVE_SCALE : Math.max((width - 2) / seconds, LEAST_SCALE);
+  const events = state.events.filter(({ invocationId }) => invocationId === `e-${call.id}`);
+  measured(byId("track"), { scale, seconds });
+  fill(byId("waves"), waveform.draw(seconds, scale));
+  fill(byId("marks"), ...ruler(Math.max(seconds, width / scale), scale), ...marksOf(call, events));
+  if (live && atEnd) scroller.scrollLeft = scroller.scrollWidth;
+  byId("timeline").classList.toggle("live", live);
+  byId("call-note").textContent = noteOn(call);
+  byId("downloads").hidden = live;
+  byId("downloads").firstElementChild?.toggleAttribute("hidden", !call.recording);
+  play.hidden = seek.disabled = live || !call.recording;
+  seek.max = String(seconds);
+  drawPosition();
+}
+
+/** @param {CallRecord} call */
+function noteOn({ turns, status, closeCode = 1000, closeReason, recording, recordingError }) {
+  const delays = turns.map(({ total }) => total).sort((a, b) => a - b);
+  const median = (delays[delays.length >> 1] + delays[(delays.length - 1) >> 1]) / 2;
+  const notes = [
+    delays.length && `Median reply ${duration(median)}`,
+    closeCode !== 1000 && `Closed ${closeCode}: ${closeReason}`,
+    status === "cut_short" && "Cut short",
+    recordingError ?? (!recording && "Not recorded"),
+  ];
+  return notes.filter(Boolean).join(" · ");
+}
+
+function drawPosition() {
+  const live = shown()?.status === "live";
+  measured(byId("playhead"), { from: live ? seconds : position });
+  byId("clock").textContent = live ? clock(seconds) : `${clock(position)} / ${clock(seconds)}`;
+  seek.value = String(position);
+  seek.ariaValueText = clock(position);
+  if (playDiffers(Boolean(state.playing))) {
+    fill(play, icon(state.playing ? "pause" : "play")).title = state.playing ? "Pause" : "Play";
+  }
+}
+
+function onPlaying() {
+  if (state.playing) {
+    if (shown()?.id !== state.playing.call) choose(state.playing.call);
+    position = state.playing.at;
+    const x = position * scale - scroller.scrollLeft;
+    if (x < 0 || x > scroller.clientWidth) scroller.scrollLeft = position * scale - 40;
+  }
+  drawPosition();
+}
+
+/** @param {string} id */
+function choose(id) {
+  chosen = id;
+  onCalls();
+}
+
+/** @param {number} at */
+function playAt(at) {
+  const call = shown();
+  position = Math.min(Math.max(at, 0), seconds);
+  if (call) playFrom(call, position);
+}
+
+export function setUpTimeline() {
+  when(["calls"], onCalls);
+  when(["playing"], onPlaying);
+  let frame = 0;
+  when(["event"], () => {
+    cancelAnimationFrame(frame);
+    if (shown()?.status !== "live") frame = requestAnimationFrame(draw);
+  });
+  new ResizeObserver(() => requestAnimationFrame(draw)).observe(scroller);
+  picker.onchange = () => {
+    pausePlayback();
+    choose(picker.value);
+  };
+  play.onclick = () =>
+    state.playing ? pausePlayback() : playAt(position < seconds - 0.2 ? position : 0);
+  seek.oninput = () => playAt(seek.valueAsNumber);
+  seek.onkeydown = (event) => {
+    const direction = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+    if (!direction) return;
+    event.preventDefault();
+    playAt(position + direction * ARROW_SECONDS);
+  };
+  for (const button of byId("downloads").querySelectorAll("button")) {
+    button.onclick = () => {
+      const call = shown();
+      const name = `${state.app}-${call?.id.slice(0, 8)}.${button.value.split(".")[1]}`;
+      if (call) download(`${callPath(call)}/${button.value}`, name);
+    };
+  }
+}

@@ -1,0 +1,107 @@
+// Draws an app's agents in levels, with the one at work lit up.
+
+/** @import { AgentDetails, Topology } from "./types.js" */
+import { html, svg } from "./dom.js";
+import { state } from "./state.js";
+
+const BOX = { width: 96, height: 36 };
+const COLUMN = 104;
+const ROW = 88;
+const KINDS = { flow: "Runs next", delegate: "Delegates and returns", handoff: "Hands off" };
+
+/** Return who is at work, and who was before. @param {Topology} topology */
+function activity({ coordinator, members }) {
+  if (!state.running && !state.call && !state.otherCall) return {};
+  const recent = state.event?.partial ? [...state.events, state.event] : state.events;
+  const run = recent.filter(({ invocationId }) => invocationId === recent.at(-1)?.invocationId);
+  const names = run
+    .flatMap(({ author, content, turnComplete }) => [
+      turnComplete ? "" : author,
+      // A delegate is called like a tool of its own name.
+      ...(content?.parts ?? []).map(({ functionCall }) => functionCall?.name),
+    ])
+    .filter((name) => members.some((member) => member.name === name));
+  const handoff = run.findLast(({ actions }) => actions?.transferToAgent);
+  const active = handoff?.actions?.transferToAgent ?? names.at(-1) ?? coordinator;
+  return { active, before: handoff?.author ?? names.findLast((name) => name !== active) };
+}
+
+/** @param {Topology} topology */
+function layOut({ coordinator, members, relationships }) {
+  const depths = new Map([[coordinator, 0]]);
+  for (const [name, depth] of depths) {
+    for (const { from, to } of relationships) {
+      if (from === name && !depths.has(to)) depths.set(to, depth + 1);
+    }
+  }
+  const names = new Set([...depths.keys(), ...members.map(({ name }) => name)]);
+  const levels = [...Map.groupBy(names, (name) => depths.get(name)).values()];
+  const width = Math.max(3, ...levels.map((level) => level.length)) * COLUMN + 20;
+  const centres = levels.flatMap((level, row) =>
+    level.map((name, column) => {
+      const x = width / 2 + (column - (level.length - 1) / 2) * COLUMN;
+      return /** @type {const} */ ([name, { x, y: row * ROW + BOX.height }]);
+    }),
+  );
+  return { width, height: (levels.length - 1) * ROW + 2 * BOX.height, centres: new Map(centres) };
+}
+
+/** @typedef {{x: number, y: number}} Point */
+/** @param {Point} from @param {Point} to @param {string} kind @param {boolean} active */
+function edge(from, to, kind, active) {
+  const half = BOX.height / 2 + 2;
+  const down = to.y > from.y;
+  // An edge that leads back or across keeps to one side of those that lead down.
+  const x = from.x + Math.sign(to.x - from.x) * 22 + (down ? 0 : 12);
+  const tipX = to.x + (down ? 0 : 12);
+  const leaves = to.y < from.y ? -1 : 1;
+  const y = from.y + leaves * half;
+  const tipY = to.y + (down ? -half : half);
+  const points = down ? 1 : -1;
+  const head = (/** @type {number} */ at, /** @type {number} */ level, /** @type {number} */ way) =>
+    `M${at - 4} ${level - 5 * way}l4 ${5 * way}l4 ${-5 * way}`;
+  const curve = `M${x} ${y}C${x} ${y + 28 * leaves} ${tipX} ${tipY - 28 * points} ${tipX} ${tipY}`;
+  const heads = head(tipX, tipY, points) + (kind === "delegate" ? head(x, y, -leaves) : "");
+  const group = { class: `edge ${kind}${active ? " active" : ""}` };
+  return svg("g", group, svg("path", { class: "line", d: curve }), svg("path", { d: heads }));
+}
+
+/** @param {string} name @param {Point} centre @param {boolean} active */
+function node(name, { x, y }, active) {
+  return svg(
+    "g",
+    { class: `node${active ? " active" : ""}` },
+    svg("title", {}, name),
+    svg("rect", { x: x - BOX.width / 2, y: y - BOX.height / 2, ...BOX, rx: 10 }),
+    svg("text", { x, y }, name.length > 13 ? `${name.slice(0, 12)}…` : name),
+  );
+}
+
+/** @param {AgentDetails} agent */
+export function teamView(agent) {
+  const team = agent.topology ?? { coordinator: agent.name, members: [agent], relationships: [] };
+  const { width, height, centres } = layOut(team);
+  const { active, before } = activity(team);
+  const incoming = team.relationships.filter(({ to }) => to === active);
+  const lit = incoming.find(({ from }) => from === before) ?? incoming[0];
+  const edges = team.relationships.map((link) => {
+    const [from, to] = [centres.get(link.from), centres.get(link.to)];
+    return from && to && edge(from, to, link.kind, link === lit);
+  });
+  const nodes = [...centres].map(([name, centre]) => node(name, centre, name === active));
+  const label = team.relationships.map(({ from, to, kind }) => `${from} to ${to}: ${kind}`);
+  const picture = { viewBox: `0 0 ${width} ${height}`, role: "img", class: "topology" };
+  const legend = [...new Set(team.relationships.map(({ kind }) => kind))].map((kind) =>
+    html("li", { class: kind }, KINDS[kind]),
+  );
+  const members = team.members.flatMap(({ name, description }) => [
+    html("dt", {}, name),
+    html("dd", {}, description),
+  ]);
+  return [
+    svg("svg", { ...picture, "aria-label": label.join(", ") || agent.name }, ...edges, ...nodes),
+    html("ul", { class: "legend" }, ...legend),
+    html("h2", {}, "Members"),
+    html("dl", { class: "members" }, ...members),
+  ];
+}

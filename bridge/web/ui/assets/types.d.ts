@@ -1,0 +1,87 @@
+// What the server's routes answer, as far as the console reads it.
+
+import type { Json, Modality } from "../callspan.js";
+
+export interface Place {
+  app: string;
+  user: string;
+  session: string;
+}
+
+export interface Summary {
+  id: string;
+  title: string | null;
+  eventCount: number;
+  lastUpdateTime: number;
+  state?: Json;
+}
+
+export interface ReplyDelay {
+  at: number;
+  total: number;
+  recognition: number;
+  model: number;
+  synthesis: number;
+}
+
+export interface CallRecord {
+  id: string;
+  appName: string;
+  userId: string;
+  sessionId: string;
+  status: "live" | "ended" | "cut_short";
+  startTime: number;
+  endTime?: number;
+  closeCode?: number;
+  closeReason?: string;
+  recording: boolean;
+  recordingError?: string;
+  turns: ReplyDelay[];
+}
+
+export interface Member {
+  name: string;
+  description: string;
+}
+
+export interface Topology {
+  coordinator: string;
+  members: Member[];
+  relationships: { from: string; to: string; kind: "flow" | "delegate" | "handoff" }[];
+}
+
+export interface AgentDetails extends Member {
+  kind: string;
+  interactionMode: "realtime" | "requestResponse";
+  modalities: Modality[];
+  capabilities: Record<string, boolean>;
+  services: Record<string, boolean | string>;
+  topology?: Topology;
+}
+
+export interface ModelStatus {
+  name: string;
+  state: "loading" | "ready" | "failed";
+  progress?: number;
+}
+
+export interface Span {
+  name: string;
+  trace_id: string;
+  start_time: number;
+  end_time: number;
+  attributes: Json;
+}
+
+export interface Question {
+  id: string;
+  type: "text" | "single_choice" | "multiple_choice";
+  title: string;
+  required: boolean;
+  options: { id: string; label: string }[];
+  allow_other: boolean;
+  placeholder: string;
+}
+
+export type MarkdownNode =
+  string | { tag: string; attributes: Record<string, string>; children: MarkdownNode[] };

@@ -1,0 +1,172 @@
+// The `callspan.v1` subprotocol: one stream of messages each way, over however many sockets.
+
+/** @import { Ready } from "../callspan.js" */
+import { closeError } from "./errors.js";
+
+const ACK_EVERY = 25;
+const RESUME_MS = 30_000;
+const RETRY_MS = 500;
+const SILENCE_MS = 6_000;
+const MAX_BACKLOG_BYTES = 64 * 2 ** 20;
+const LOST = 1006;
+const RESTART = 1012;
+
+/**
+ * @typedef {object} LinkOwner
+ * @property {() => Promise<URL>} address
+ * @property {() => number} played Seconds of all the audio received that are played or discarded.
+ * @property {(ready: Ready) => void} onReady
+ * @property {() => void} onDrop
+ * @property {(message: ArrayBuffer | object) => void} onMessage
+ *
+ * @typedef {string | ArrayBuffer} Message
+ * @typedef {{code: number, reason: string}} Ending
+ */
+
+/** @param {Message} message */
+const sizeOf = (message) => (typeof message === "string" ? message.length : message.byteLength);
+
+export class Link {
+  #owner;
+  /** @type {Ready | null} */
+  #ready = null;
+  /** @type {WebSocket | null} The socket that carries the call now. */
+  #socket = null;
+  /** @type {Set<WebSocket>} Closing a silent socket too soon would hang up, should it recover. */
+  #sockets = new Set();
+  /** @type {Message[]} What the server has not acknowledged. */
+  #backlog = [];
+  #backlogBytes = 0;
+  #acknowledged = 0;
+  #written = 0;
+  #received = 0;
+  #deadline = 0;
+  #closed = false;
+
+  /** @param {LinkOwner} owner */
+  constructor(owner) {
+    this.#owner = owner;
+  }
+
+  /** Hold the call until it ends normally, or throw how it failed. */
+  async run() {
+    while (!this.#closed) {
+      const { code, reason } = await this.#connect();
+      if (code === 1000 || this.#closed) return;
+      if (this.#socket) this.#deadline = performance.now() + RESUME_MS;
+      if ((code !== LOST && code !== RESTART) || performance.now() > this.#deadline) {
+        throw closeError(code, reason);
+      }
+      if (this.#socket) {
+        this.#socket = null;
+        this.#owner.onDrop();
+      } else {
+        await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+      }
+    }
+  }
+
+  /** Say whether there was room for the message. @param {Message} message */
+  send(message) {
+    this.#backlog.push(message);
+    this.#backlogBytes += sizeOf(message);
+    this.#flush();
+    return this.#backlogBytes < MAX_BACKLOG_BYTES;
+  }
+
+  acknowledge() {
+    if (this.#socket?.readyState === WebSocket.OPEN) {
+      this.#socket.send(JSON.stringify({ ack: this.#received, played: this.#owner.played() }));
+    }
+  }
+
+  close() {
+    this.#closed = true;
+    this.#socket = null;
+    this.#closeOthers();
+  }
+
+  /** Use one socket for as long as it lasts. @returns {Promise<Ending>} */
+  async #connect() {
+    const lost = { code: LOST, reason: "" };
+    const url = await this.#owner.address().catch((error) => {
+      if (!this.#ready) throw error; // Later on, a token is out of reach for the same reason as we.
+    });
+    if (!url || this.#closed) return lost;
+    if (this.#ready) {
+      url.searchParams.set("resume", this.#ready.callId);
+      url.searchParams.set("received", String(this.#received));
+      url.searchParams.set("played", this.#owner.played().toFixed(3));
+    }
+    const socket = new WebSocket(url, "callspan.v1");
+    socket.binaryType = "arraybuffer";
+    this.#sockets.add(socket);
+    return new Promise((resolve) => {
+      /** @param {Ending} ending */
+      const end = (ending) => {
+        clearTimeout(watchdog);
+        socket.onmessage = socket.onclose = null;
+        if (socket.readyState !== WebSocket.OPEN) socket.close();
+        resolve(ending);
+      };
+      let watchdog = setTimeout(end, SILENCE_MS, lost);
+      socket.onclose = end;
+      socket.onmessage = ({ data }) => {
+        clearTimeout(watchdog);
+        watchdog = setTimeout(end, SILENCE_MS, lost);
+        if (!this.#closed) this.#take(socket, typeof data === "string" ? JSON.parse(data) : data);
+      };
+    });
+  }
+
+  /** @param {WebSocket} socket @param {ArrayBuffer & {ready: Ready, ack?: number}} message */
+  #take(socket, message) {
+    if (socket !== this.#socket) {
+      this.#adopt(socket, message.ready);
+    } else if (message.ack !== undefined) {
+      this.#forget(message.ack);
+      this.acknowledge();
+    } else {
+      this.#received++;
+      this.#owner.onMessage(message);
+      if (this.#received % ACK_EVERY === 0) this.acknowledge();
+    }
+  }
+
+  /** @param {WebSocket} socket @param {Ready} ready */
+  #adopt(socket, ready) {
+    // A new call on the same history gets only what the old one cannot have had.
+    this.#forget(ready.resumed ? ready.received : this.#written);
+    this.#acknowledged = this.#written = ready.received;
+    if (!ready.resumed) this.#received = 0;
+    this.#socket = socket;
+    this.#ready = ready;
+    this.#closeOthers();
+    this.#flush();
+    this.#owner.onReady(ready);
+  }
+
+  #flush() {
+    if (this.#socket?.readyState !== WebSocket.OPEN) return;
+    for (const message of this.#backlog.slice(this.#written - this.#acknowledged)) {
+      this.#socket.send(message);
+      this.#written++;
+    }
+  }
+
+  /** @param {number} count */
+  #forget(count) {
+    for (const message of this.#backlog.splice(0, count - this.#acknowledged)) {
+      this.#backlogBytes -= sizeOf(message);
+    }
+    this.#acknowledged = count;
+  }
+
+  #closeOthers() {
+    for (const socket of this.#sockets) {
+      if (socket === this.#socket) continue;
+      socket.close(1000);
+      this.#sockets.delete(socket);
+    }
+  }
+}

@@ -1,0 +1,69 @@
+// The microphone, as the page sees it.
+
+import { CAPTURE } from "./capture.js";
+import { MicrophoneError } from "./errors.js";
+
+const FOR_SPEECH = {
+  channelCount: 1,
+  echoCancellation: true,
+  noiseSuppression: true,
+  autoGainControl: true,
+};
+/** @type {Record<string, string>} */
+const EXPLANATIONS = {
+  NotAllowedError:
+    "The microphone is blocked. Allow it for this site in the browser's address bar, and try again.",
+  NotFoundError: "No microphone was found. Plug one in, and try again.",
+  OverconstrainedError: "That microphone is not connected. Choose another one.",
+  NotReadableError: "The microphone cannot be opened. Close other programs that use it.",
+};
+
+export class Microphone {
+  #context = new AudioContext();
+  #capture;
+  #onLost;
+  /** @type {MediaStreamAudioSourceNode | undefined} */
+  #source;
+  #closed = false;
+
+  /** @param {(frame: Int16Array<ArrayBuffer>) => void} onFrame @param {() => void} onLost */
+  constructor(onFrame, onLost) {
+    this.#onLost = onLost;
+    this.#capture = this.#context.audioWorklet.addModule(import.meta.url).then(() => {
+      const mono = { numberOfOutputs: 0, channelCount: 1 };
+      const node = new AudioWorkletNode(this.#context, CAPTURE, {
+        ...mono,
+        channelCountMode: "explicit",
+      });
+      node.port.onmessage = ({ data }) => onFrame(data);
+      return node;
+    });
+  }
+
+  /** Open a device, in place of any other. @param {MediaTrackConstraints} constraints */
+  async open(constraints) {
+    const capture = await this.#capture;
+    const stream = await navigator.mediaDevices
+      .getUserMedia({ audio: { ...FOR_SPEECH, ...constraints } })
+      .catch((error) => {
+        throw new MicrophoneError(EXPLANATIONS[error.name] ?? EXPLANATIONS.NotReadableError);
+      });
+    const [track] = stream.getTracks();
+    if (this.#closed) return track.stop();
+    this.#release();
+    track.onended = this.#onLost;
+    this.#source = this.#context.createMediaStreamSource(stream);
+    this.#source.connect(capture);
+  }
+
+  close() {
+    this.#closed = true;
+    this.#release();
+    this.#context.close();
+  }
+
+  #release() {
+    this.#source?.disconnect();
+    for (const track of this.#source?.mediaStream.getTracks() ?? []) track.stop();
+  }
+}

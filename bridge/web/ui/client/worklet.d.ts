@@ -1,0 +1,7 @@
+// What an AudioWorklet's scope has, and TypeScript's DOM library lacks.
+
+declare const sampleRate: number;
+declare class AudioWorkletProcessor {
+  readonly port: MessagePort;
+}
+declare function registerProcessor(name: string, processor: typeof AudioWorkletProcessor): void;

@@ -1,0 +1,52 @@
+"""What the browser tests do to a page."""
+
+import asyncio
+
+import numpy as np
+from playwright.async_api import expect
+
+from callspan import Frame
+
+RAW = {"echoCancellation": False, "noiseSuppression": False, "autoGainControl": False}
+
+
+async def until(page, expression):
+    """Playwright's own way of waiting evaluates a string, which the console's policy forbids."""
+    pause = "await new Promise((resolve) => setTimeout(resolve, 20))"
+    async with asyncio.timeout(30):
+        await page.evaluate(f"async () => {{ while (!({expression})) {pause} }}")
+
+
+async def played(page):
+    """Return all that was given to the loudspeaker."""
+    text = await page.evaluate("probe.played.flatMap(({samples}) => samples).join()")
+    return Frame(np.array(text.split(","), np.int16), 24_000)
+
+
+async def captured(page):
+    text = await page.evaluate("probe.captured.flat().join()")
+    return Frame(np.array(text.split(","), np.int16), 16_000)
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+async def status_is(page, text):
+    await expect(page.locator("#status")).to_have_text(text)
+
+
+async def type_in(page, text):
+    await page.get_by_role("textbox", name="Message").fill(text)
+    await page.keyboard.press("Enter")
+
+
+async def download(page, name):
+    async with page.expect_download() as started:
+        await button(page, name).click()
+    return (await (await started.value).path()).read_bytes()
+
+
+async def enter_key(page, key):
+    await page.get_by_label("Key", exact=True).fill(key)
+    await page.keyboard.press("Enter")

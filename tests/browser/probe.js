@@ -1,0 +1,41 @@
+// Runs before each page, and notes what it captures, what it plays and what goes wrong in it.
+
+const probe = { captured: [], played: [], loudness: 0, loudest: 0 };
+window.probe = probe;
+
+addEventListener("securitypolicyviolation", (event) => {
+  console.log(`FAULT ${event.violatedDirective} ${event.blockedURI}`);
+});
+// The server's refusals take this way to the console's banner too, and they have a status.
+const note = (error) => error.status ?? error.code ?? console.log(`FAULT ${error.stack}`);
+addEventListener("error", ({ error, message }) => note(error ?? new Error(message)));
+addEventListener("unhandledrejection", ({ reason }) => note(reason));
+
+window.AudioWorkletNode = class extends AudioWorkletNode {
+  constructor(...options) {
+    super(...options);
+    this.port.addEventListener("message", ({ data }) => probe.captured.push([...data]));
+  }
+};
+
+const { start } = AudioBufferSourceNode.prototype;
+AudioBufferSourceNode.prototype.start = function (at) {
+  const samples = Array.from(this.buffer.getChannelData(0), (sample) => sample * 32768);
+  probe.played.push({ at: Math.round(at * this.context.sampleRate), samples });
+  start.call(this, at);
+};
+
+// Whatever reaches the loudspeaker is measured on its way there.
+const { connect } = AudioNode.prototype;
+AudioNode.prototype.connect = function (target) {
+  if (target instanceof AudioDestinationNode) {
+    const meter = connect.call(this, new AnalyserNode(this.context));
+    const samples = new Float32Array(meter.fftSize);
+    setInterval(() => {
+      meter.getFloatTimeDomainData(samples);
+      probe.loudness = Math.max(...samples);
+      probe.loudest = Math.max(probe.loudest, probe.loudness);
+    }, 40);
+  }
+  return connect.call(this, target);
+};

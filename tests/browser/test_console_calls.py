@@ -1,0 +1,200 @@
+import io
+import json
+import re
+from dataclasses import replace
+from types import SimpleNamespace
+from urllib.parse import urlsplit
+
+import pytest
+import soundfile
+from playwright.async_api import expect
+from yarl import URL
+
+from callspan import Agent, Event, Frame, Part
+from callspan.protocols.events import FunctionCall
+from callspan.protocols.records import ModelStatus, ReplyDelay
+from tests.browser.pages import button, download, enter_key, status_is, type_in, until
+from tests.harness import Session
+from tests.relay import relay_to
+from tests.sound import joined, tone
+
+
+def session_in(page, server):
+    query = URL(page.url).query
+    return Session(server, query["app"], query["user"], query["session"])
+
+
+async def test_a_spoken_question_is_answered_aloud_while_a_supervisor_watches(
+    start, chromium, models, speak, audit
+):
+    server = await start(models=models)
+    key = await server.core.access.create_key("ada", service=False)
+    server.headers = {"Authorization": f"Bearer {key}"}
+    question = joined(Frame.silence(1, 16_000), speak("What is the capital of France?"))
+    page = await (await chromium(question)).open(server.url)
+    await enter_key(page, "wrong")
+    await expect(page.locator("#key-problem")).to_have_text("The key or token is wrong.")
+    await enter_key(page, key)
+    await expect(page.locator("#agent-name")).to_have_text("assistant")
+    await button(page, "Talk").click()
+    await status_is(page, "Live")
+    await expect(page.locator("#live-calls li")).to_have_count(1)
+    await button(page, "Watch link").click()
+    await expect(page.get_by_label("Link", exact=True)).to_have_value(re.compile("#token="))
+    link = await page.get_by_label("Link", exact=True).input_value()
+    await button(page, "Close").click()
+
+    watcher = await (await chromium()).open(link, microphone=False)
+    await button(watcher, "Listen in").click()
+    for view in (page, watcher):
+        await expect(view.locator("#history .user .text")).to_contain_text("capital of France")
+        await expect(view.locator("#history .agent .text")).to_contain_text("Paris", timeout=60_000)
+        await expect(view.locator(".mark.delay")).to_have_count(1)
+    assert await page.evaluate("probe.loudest") > 0.1
+    await type_in(page, "And of Italy?")
+    await watcher.evaluate("probe.loudest = 0")
+    await until(watcher, "probe.loudest > 0.1")
+    await expect(watcher.locator("#history")).to_contain_text("And of Italy?")
+    await button(page, "Hang up").click()
+    await audit(watcher)
+
+    await expect(watcher.get_by_role("textbox")).to_have_count(0)
+    await expect(button(watcher, "Talk")).to_have_count(0)
+    session, other = session_in(page, server), await server.session("assistant", "ada")
+    await watcher.goto(link.replace(session.id, other.id))
+    await status_is(watcher, "The token is for another session.")
+    server.headers = {"Authorization": f"Bearer {urlsplit(link).fragment.removeprefix('token=')}"}
+    await session.run("Hello", status=403)
+    async with session.call() as wire:
+        assert await wire.closed() == (1008, "This needs a talk token.")
+
+
+async def test_a_finished_call_has_its_marks_plays_from_a_line_and_downloads(
+    start, chromium, audit
+):
+    async def live(call):
+        await call.send(Event.heard("<i>Hello</i>", finished=True))
+        await call.send(Event.of(Part(function_call=FunctionCall(name="<u>look_up</u>"))))
+        await call.report(ReplyDelay.of(call.now, 0.4, 0.1, 0.2, 0.1))
+        for words, seconds in (("First.", 1), ("<b>Second</b> " * 200, 20)):
+            await call.send(Event.spoken(words))
+            await call.send(tone(300, seconds))
+            await call.send(Event(turn_complete=True))
+        async for item in call.listen(16_000):
+            if isinstance(item, Event):
+                call.interrupt()
+
+    server = await start(Agent("talker", live=live), url_prefix="/voice")
+    page = await (await chromium(tone(500, 9, 16_000))).open(server.url + "/voice/")
+    await button(page, "Talk").click()
+    await expect(page.locator("#history")).to_contain_text("First.")
+    await expect(page.locator("#waves .agent")).to_have_attribute("d", re.compile("M"))
+    await page.get_by_label("Microphone", exact=True).select_option(index=1)
+    await button(page, "Mute").click()
+    await expect(button(page, "Mute")).to_have_attribute("aria-pressed", "true")
+    await audit(page)
+    await type_in(page, "Stop")
+    await expect(page.locator(".mark.cut")).to_have_count(1)
+    await button(page, "Hang up").click()
+    await status_is(page, "Call ended")
+
+    await page.goto(server.url + "/voice/ui")
+    await page.locator("#past-calls").get_by_role("link", name="<i>Hello</i>").click()
+    await expect(page.locator(".mark.tool")).to_have_text("<u>look_up</u>")
+    await expect(page.locator(".mark.delay")).to_have_text("400 ms")
+    await expect(page.locator(".playable", has_text="First.")).to_contain_text("Replied in 400 ms")
+    second = page.locator(".playable", has_text="<b>Second</b>")
+    await expect(second).to_contain_text("Interrupted")
+    await page.evaluate("""() => {
+      const { play } = Audio.prototype;
+      Audio.prototype.play = function () {
+        this.onplaying = () => Object.assign(window, { audio: this, from: this.currentTime });
+        return play.call(this);
+      };
+    }""")
+    await second.locator(".text").click()
+    lines = json.loads(await download(page, "JSON"))
+    line = next(line for line in lines if line["interrupted"])
+    await until(page, "window.audio?.currentTime > window.from")
+    assert await page.evaluate("from") == pytest.approx(line["start"], abs=0.4)
+    assert (await download(page, "VTT")).startswith(b"WEBVTT")
+    assert soundfile.info(io.BytesIO(await download(page, "WAV"))).channels == 2
+    await page.emulate_media(color_scheme="dark")
+    await audit(page)
+
+
+async def test_the_state_of_a_call_is_told_in_words(start, chromium):
+    async def live(call):
+        async for item in call.listen(16_000):
+            if isinstance(item, Event):
+                raise RuntimeError
+
+    server = await start(Agent("frail", live=live))
+    async with relay_to(server.url) as relay:
+        page = await (await chromium()).open(relay.url + "/ui/?app=frail")
+
+        async def talk():
+            await button(page, "Talk").click()
+            await status_is(page, "Live")
+
+        await talk()
+        relay.cut()
+        await status_is(page, "Reconnecting")
+        await type_in(page, "Fail when you get this")
+        relay.mend()
+        await status_is(page, re.compile(r"^Closed 1011: The agent failed"))
+
+        await talk()
+        session = session_in(page, server)
+        async with session.call():
+            await status_is(page, "Closed 1008: Replaced by a newer socket on this session.")
+            await expect(button(page, "Listen in")).to_be_visible()
+            await expect(button(page, "Talk")).to_be_disabled()
+
+        await talk()
+        await server.json("DELETE", session.path, status=204)
+        await status_is(page, "Closed 1002: Session not found")
+        await page.close()
+
+
+async def test_the_first_screen_shows_downloads_and_explains_a_denied_microphone(
+    start, chromium, audit
+):
+    server = await start()
+    model = SimpleNamespace(status=ModelStatus(name="voice", state="loading", progress=0.42))
+    server.core.apps["echo"] = replace(server.core.apps["echo"], models=[model])
+    page = await (await chromium()).open(server.url, microphone=False)
+    await expect(page.locator("#models")).to_have_text("Downloading the voice42%")
+    await expect(page.get_by_role("button", name="Talk")).to_have_count(1)
+    await expect(page.get_by_label("Microphone level")).to_be_visible()
+    await audit(page)
+    model.status = ModelStatus(name="voice", state="ready")
+    await button(page, "Talk").click()
+    await expect(page.get_by_role("alert")).to_contain_text("The microphone is blocked. Allow it")
+    await button(page, "Dismiss").click()
+    await expect(page.get_by_role("alert")).to_have_count(0)
+    await expect(page.locator("#models")).to_be_empty()
+
+
+async def test_a_watch_link_catches_up_after_a_cut_and_ends_when_it_expires(start, chromium):
+    server, browser = await start(), await chromium()
+    session = await server.session()
+    await session.run("Before")
+    place = {"app": "echo", "user": "user", "session": session.id}
+
+    async def link(url, seconds):
+        body = {"scope": "watch", "seconds": seconds}
+        token = (await server.json("POST", session.path + "/tokens", body))["token"]
+        return f"{URL(url) / 'ui/' % place}#token={token}"
+
+    async with relay_to(server.url) as relay:
+        page = await browser.open(await link(relay.url, 600))
+        await expect(page.locator(".text")).to_have_text(["Before"] * 2)
+        relay.cut()
+        await status_is(page, "Reconnecting")
+        await session.run("During")
+        relay.mend()
+        await expect(page.locator(".text")).to_have_text(["Before"] * 2 + ["During"] * 2)
+        await status_is(page, "Watching")
+        await page.goto(await link(server.url, 1))
+    await expect(page.get_by_role("alert")).to_contain_text("no longer works: token expired")

@@ -1,0 +1,227 @@
+"""The client library, on a page of another origin."""
+
+import asyncio
+import runpy
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import numpy as np
+import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer
+from playwright.async_api import expect
+
+from callspan import Agent, Event, Frame, Signal
+from tests.browser.pages import RAW, button, captured, played, until
+from tests.harness import eventually
+from tests.relay import relay_to
+from tests.sound import joined, noise, pitch, tone
+
+ANY_PORT = [r"regex:http://127\.0\.0\.1:\d+"]
+DIAL = """async ([url, options]) => {
+  const { Call } = await import(`${url}/ui/callspan.js`);
+  const call = new Call(options);
+  const log = { state: [], event: [], close: [] };
+  Object.assign(window, { call, log });
+  for (const type in log) call.on(type, (value) => log[type].push(value));
+  await call.start().catch(() => {});
+}"""
+
+
+@pytest.fixture
+async def site():
+    async def blank(_):
+        return web.Response(text="<!doctype html><title>A site</title>", content_type="text/html")
+
+    app = web.Application()
+    app.router.add_get("/", blank)
+    async with TestServer(app) as server:
+        yield str(server.make_url("/"))
+
+
+async def dial(page, session, **options):
+    place = {"app": session.app, "user": session.user, "session": session.id}
+    await page.evaluate(DIAL, [session.server.url, place | options])
+
+
+async def ending(page):
+    await until(page, "log.close.length")
+    return await page.evaluate("log.close.map((e) => e && [e.name, e.code, e.reason])[0]")
+
+
+@asynccontextmanager
+async def dropped(page, relay, seconds):
+    """Cut the link as the block begins, and leave when the call is live again."""
+    cut = asyncio.create_task(relay.break_for(seconds))
+    await until(page, "call.state === 'reconnecting'")
+    yield
+    await cut
+    await until(page, "call.state === 'live'")
+
+
+async def test_a_call_survives_cuts_in_mid_question_and_mid_reply(start, chromium, site):
+    reply, calls, heard, sent = noise(4), [], [], []
+
+    async def live(call):
+        calls.append(call)
+        async for item in call.listen(16_000, patience=0.8):
+            if isinstance(item, Frame):
+                heard.append(item)
+                continue
+            sent.append(item)
+            for number, frame in enumerate(reply.split(0.1)):
+                await call.send(Event.spoken(f"{number} "))
+                await call.send(frame)
+            await call.send(Event(turn_complete=True))
+
+    server = await start(Agent("patient", live=live), allow_origins=ANY_PORT)
+    session = await server.session("patient")
+    page = await (await chromium(noise(12, 48_000))).open(site)
+    async with relay_to(server.url) as relay:
+        await dial(page, session, url=relay.url, microphone=RAW)
+        await eventually(lambda: len(heard) > 10)
+        async with dropped(page, relay, 3):
+            before = len(heard)
+        await eventually(lambda: len(heard) > before + 150)
+        frames = await page.evaluate("call.muted = true, probe.captured.length")
+        await until(page, "probe.loudest > 0.05")
+        async with dropped(page, relay, 3):
+            assert len((await played(page)).samples) < len(reply.samples)
+        await until(page, "log.event.at(-1)?.turnComplete")
+        await page.evaluate("call.hangUp()")
+        assert (await session.ended_call())["closeCode"] == 1000
+    assert len(calls) == len(await session.get("/calls")) == 1
+    assert sent == [Signal.AUDIO_STREAM_END]
+    assert joined(*heard).pcm == (await captured(page)).pcm[: frames * 640]
+    assert (await played(page)).pcm == reply.pcm
+    words = [f"{number} " for number in range(40)]
+    events = await page.evaluate("log.event.map((e) => e.outputTranscription?.text ?? null)")
+    assert events == [*words, "".join(words), None]
+    assert await page.evaluate("call.transcript.map(({text}) => text)") == ["".join(words)]
+    states = ["connecting", "live", *["reconnecting", "live"] * 2, "closed"]
+    assert await page.evaluate("log.state") == states
+
+
+async def test_any_device_rate_arrives_at_its_pitch_in_20_ms_frames(start, chromium, site):
+    heard = []
+
+    async def live(call):
+        async for frame in call.listen(16_000):
+            heard.append(frame)
+
+    server = await start(Agent("ear", live=live), allow_origins=ANY_PORT)
+    # Without a filter, the higher tone would fold down to 5 kHz.
+    mixed = tone(440, 20, 48_000, 0.4).floats + tone(11_000, 20, 48_000, 0.4).floats
+    browser = await chromium(Frame.from_floats(mixed, 48_000))
+    for rate in (8_000, 44_100, 192_000):
+        page = await browser.open(site)
+        await page.evaluate(
+            """(sampleRate) => void (window.AudioContext = class extends AudioContext {
+              constructor(options) { super({ sampleRate, ...options }); }
+            })""",
+            rate,
+        )
+        session = await server.session("ear")
+        await dial(page, session, microphone=RAW)
+        await eventually(lambda: len(heard) >= 40)
+        await page.close()
+        await session.ended_call()
+        assert {len(frame.samples) for frame in heard} == {320}
+        assert pitch(joined(*heard)) == pytest.approx(440, abs=3)
+        # The median leaves out the frames that a busy machine's fake device drops.
+        levels = [np.sqrt(np.mean(frame.floats**2)) for frame in heard[15:]]
+        assert np.median(levels) == pytest.approx(0.4 / 2**0.5, rel=0.05)
+        heard.clear()
+
+
+async def test_playback_has_no_gaps_and_barge_in_stops_it_at_the_heard_word(start, chromium, site):
+    async def live(call):
+        for number in range(60):
+            await call.send(Event.spoken(f"{number} "))
+            await call.send(tone(300, 0.5))
+        async for _ in call.listen(16_000):
+            call.interrupt()
+
+    server = await start(Agent("talker", live=live), allow_origins=ANY_PORT)
+    session, page = await server.session("talker"), await (await chromium()).open(site)
+    await dial(page, session, microphone=False)
+    await until(page, "call.levels.agent > 0.5 && probe.played.length > 15")
+    await page.evaluate("""() => {
+      const { stop } = AudioBufferSourceNode.prototype;
+      window.stopped = 0;
+      AudioBufferSourceNode.prototype.stop = function () {
+        window.stoppedAt = this.context.currentTime;
+        stopped += this.buffer.duration;
+        stop.call(this);
+      };
+      call.send("Stop");
+    }""")
+    await until(page, "log.event.at(-1)?.turnComplete && probe.loudness === 0")
+    pieces = await page.evaluate("probe.played.map(({at, samples}) => [at, samples.length])")
+    starts, lengths = np.array(pieces).T
+    assert (np.diff(starts) == lengths[:-1]).all()
+    assert await page.evaluate("stopped") > 1
+    heard = await page.evaluate("stoppedAt") - starts[0] / 24_000
+    line = await page.evaluate("call.transcript.find(({speaker}) => speaker === 'agent')")
+    assert line["interrupted"]
+    assert len(line["text"].split()) == pytest.approx(heard / 0.5, abs=1.5)
+
+
+async def test_close_codes_are_typed_errors_with_their_reasons(start, chromium, site):
+    async def fail(call):
+        async for _ in call.listen(16_000):
+            raise RuntimeError
+
+    server = await start(Agent("frail", live=fail), allow_origins=ANY_PORT)
+    session, page = await server.session("frail"), await (await chromium()).open(site)
+    await dial(page, session)
+    name, code, reason = await ending(page)
+    assert (name, code) == ("ServerError", 1011)
+    assert reason.startswith("The agent failed")
+
+    key = ["frail", "user", session.id]
+    expired = await server.core.access.sign({"session": key, "scope": "talk"}, "session", -1)
+    await dial(page, session, token=expired)
+    assert await ending(page) == ["PolicyError", 1008, "token expired"]
+    await dial(page, session, token=await server.core.access.create_key("user", service=False))
+    assert "must stay on your server" in (await ending(page))[2]
+    async with relay_to(server.url) as relay:
+        relay.cut()
+        await dial(page, session, url=relay.url)
+        assert (await ending(page))[:2] == ["ConnectionError", 1006]
+
+
+async def test_a_call_goes_on_after_a_restart_and_after_a_silent_death(start, chromium, site):
+    first = await start(allow_origins=ANY_PORT)
+    session, page = await first.session(), await (await chromium()).open(site)
+    lines = "call.transcript.map(({speaker, text}) => `${speaker}: ${text}`)"
+    await page.clock.install()
+    async with relay_to(first.url) as relay:
+        await dial(page, session, url=relay.url, microphone=False, modalities=["TEXT"])
+        await first.stop()
+        await until(page, "call.state === 'reconnecting'")
+        await page.evaluate("call.send('One')")
+        relay.target = (await start(allow_origins=ANY_PORT)).url
+        await until(page, "log.event.at(-1)?.turnComplete && !call.ready.resumed")
+        relay.swallow()
+        await page.evaluate("call.send('Two')")
+        await page.clock.fast_forward(6_000)
+        await until(page, "call.transcript.length === 4 && call.ready.resumed")
+    assert await page.evaluate(lines) == ["user: One", "agent: One", "user: Two", "agent: Two"]
+
+
+async def test_the_example_site_calls_with_tokens_from_its_backend(start, chromium):
+    async def live(call):
+        async for _ in call.listen(16_000):
+            await call.send(Event.of("<b>Hello</b>"))
+            await asyncio.Future()
+
+    example = runpy.run_path(Path(__file__).parents[2] / "examples/web_page/backend.py")
+    server = await start(Agent("host", live=live), allow_origins=ANY_PORT, url_prefix="/voice")
+    key = await server.core.access.create_key("site", service=True)
+    async with TestServer(example["make_site"](server.url + "/voice", "host", key)) as site:
+        page = await (await chromium()).open(str(site.make_url("/")))
+        await button(page, "Talk").click()
+        await expect(page.locator("pre")).to_have_text("agent: <b>Hello</b>")
+        await button(page, "Hang up").click()
+        await expect(page.get_by_role("status")).to_have_text("Goodbye")

@@ -1,0 +1,56 @@
+import re
+
+import pytest
+
+from tests.sound import tone
+
+
+async def test_the_console_is_found_under_a_prefix_and_needs_no_key(start):
+    server = await start(url_prefix="/voice", public_url="https://calls.example")
+    for path in ("/", "/ui", "/voice/"):
+        async with server.request("GET", path + "?app=a b", allow_redirects=False) as reply:
+            assert reply.headers["Location"] == "/voice/ui/?app=a+b"
+    async with server.request("GET", "/voice/ui/") as reply:
+        policy = reply.headers["Content-Security-Policy"]
+    assert policy.startswith("default-src 'none'")
+    assert "unsafe" not in policy
+    assert await server.json("GET", "/ui/assets/config/runtime-config.json") == {
+        "backendUrl": "/voice/api",
+        "consoleUrl": "https://calls.example/voice/ui/",
+    }
+    await server.json("POST", "/ui/api/markdown", {"texts": []}, 401)
+
+
+@pytest.mark.parametrize("name", ["missing.js", "..%2F..%2Fconsole.py", "..%2Findex.html"])
+async def test_only_the_consoles_own_files_are_served(server, name):
+    await server.json("GET", f"/ui/assets/{name}", status=404)
+
+
+async def test_the_library_is_one_module(server):
+    async with server.request("GET", "/ui/callspan.js") as reply:
+        source = await reply.text()
+    assert not re.search("^import ", source, re.MULTILINE)
+    assert re.findall(r"^export \{ (\w+)", source, re.MULTILINE) == ["Call"]
+
+
+async def test_markdown_has_limits_and_no_unsafe_address(server):
+    texts = ["[a](/x) [b](data:image/png;base64,AA) <c>", "*" * 3000 + "deep" + "*" * 3000]
+    links, deep = await server.json("POST", "/ui/api/markdown", {"texts": texts})
+    assert links == [{"tag": "p", "attributes": {}, "children": ["a", " ", "b", " <c>"]}]
+    assert deep == texts[1:]
+    await server.json("POST", "/ui/api/markdown", {"texts": ["a" * 50_001]}, 413)
+
+
+async def test_a_waveform_comes_a_minute_at_a_time(server):
+    session = await server.session()
+    async with session.call() as wire:
+        await wire.blob(tone(200, 61, 8_000, level=0.5).pcm, "audio/pcm;rate=8000")
+        await wire.send(audio_stream_end=True)
+        await wire.turn()
+    await session.ended_call()
+    route = f"/ui/api{session.path}/calls/latest/waveform?start="
+    first, second, past = [await server.json("GET", f"{route}{at}") for at in (0, 60, 999)]
+    assert (len(first["user"]), first["more"], second["more"]) == (1500, True, False)
+    assert first["user"][700] == pytest.approx(128, abs=2)
+    assert first["agent"][700] == pytest.approx(128, abs=2)
+    assert past["user"] == []
