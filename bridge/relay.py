@@ -6,7 +6,7 @@ from callspan.audio.frame import Frame
 
 from .timeline import Timeline
 
-_PROOF_FRAMES = 10
+_PROOF_FRAMES = 4
 _MAX_DELAY = 0.2
 
 

@@ -19,6 +19,9 @@ class Keypad:
         is_whole = digit == "#" or not self._patience or len(self._digits) == MAX_DIGITS
         return self.take() if is_whole else []
 
+    def take_if_due(self, now: float) -> list[Event]:
+        return self.take() if self.deadline is not None and now >= self.deadline else []
+
     def take(self) -> list[Event]:
         digits, self._digits, self.deadline = self._digits, "", None
         entry = Event.of(f"[keypad] {digits}", author=USER, custom_metadata={"keypad": digits})

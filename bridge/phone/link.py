@@ -20,6 +20,7 @@ from callspan.protocols.telephony.dialect import (
 )
 
 from ..phone_settings import PhoneSettings
+from .intake import Intake
 from .keypad import Keypad
 from .playback import Line, Playback
 
@@ -30,7 +31,9 @@ _LAST_MARK_SECONDS = 2.0
 # After so long without audio, what comes next has either been held up or follows a pause.
 _GAP_SECONDS = 0.3
 _RUSH_PATIENCE = 0.04
-_MAX_RUSH_ITEMS = 3000
+_LONGEST_RUSH = 3000  # Messages, which is a minute.
+# Frames that come together are joined up to this length, so that they are handled once.
+_LONGEST_JOIN = 0.065
 _LOOK_EVERY = 0.1
 
 Redirect = Callable[[str], Awaitable[None]]
@@ -42,7 +45,7 @@ class PhoneLink:
         self, line: Line, dialect: Dialect, settings: PhoneSettings, playback: type[Playback]
     ) -> None:
         self._line, self._dialect, self._settings = line, dialect, settings
-        self._playback = playback(line, dialect)
+        self._intake, self._playback = Intake(line), playback(line, dialect)
         self._keypad = Keypad(settings.keypad_seconds)
         self._clock = asyncio.get_running_loop().time
         self._early: list[Incoming] = []
@@ -70,16 +73,13 @@ class PhoneLink:
         """A carrier wants no introduction."""
 
     async def receive(self) -> list[Arrival]:
-        deadline = self._keypad.deadline
-        items = await (self._read() if deadline is None else self._read_until(deadline))
-        if items is None:
-            return list(self._keypad.take())
-        if not items or type(items[0]) is not Frame:
-            return self._translate(items)
-        before, self._last_audio = self._last_audio, self._clock()
-        if before is not None and self._last_audio - before > _GAP_SECONDS:
-            return await self._after_gap(items, before)
-        return self._translate(items)
+        items = await self._read(self._keypad.deadline)
+        entry = self._keypad.take_if_due(self._clock())
+        if any(type(item) is Frame for item in items):
+            before, self._last_audio = self._last_audio, self._clock()
+            if before is not None and self._last_audio - before > _GAP_SECONDS:
+                return [*entry, *await self._after_gap(items, before)]
+        return [*entry, *self._translate(items)]
 
     def send(self, item: Frame | Event) -> bool:
         if isinstance(item, Frame):
@@ -97,6 +97,7 @@ class PhoneLink:
     async def watch(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._line.watch())
+            tasks.create_task(self._intake.collect())
             tasks.create_task(self._playback.run())
             tasks.create_task(self._enforce_limits())
 
@@ -113,31 +114,31 @@ class PhoneLink:
         """Let the caller hear the last of the audio, then tell the carrier to hang up."""
         if self._gone or isinstance(ending, Dropped):
             return
-        with suppress(TimeoutError, Failure):
-            async with asyncio.timeout(_LAST_MARK_SECONDS):
-                if isinstance(ending, HungUp):
-                    await self._playback.finish()
-                    while self._playback.unconfirmed and not self._gone:
-                        self._translate(await self._read())
+        if isinstance(ending, HungUp):
+            async with asyncio.TaskGroup() as tasks:
+                collecting = tasks.create_task(self._intake.collect())
+                with suppress(TimeoutError, Failure):
+                    await asyncio.wait_for(self._play_out(), _LAST_MARK_SECONDS)
+                collecting.cancel()
         for message in self._dialect.hang_up():
             self._line.write(message)
 
-    async def _read(self) -> list[Incoming]:
+    async def _play_out(self) -> None:
+        await self._playback.finish()
+        while self._playback.unconfirmed and not self._gone:
+            self._translate(await self._read())
+
+    async def _read(self, deadline: float | None = None) -> list[Incoming]:
         if self._early:
             early, self._early = self._early, []
             return early
         try:
-            return self._dialect.decode(*await self._line.read())
+            messages = await self._intake.take(deadline)
         except HungUp as ending:
             if isinstance(ending, Dropped) and not self._transferred:
                 raise
             return [Signal.CLOSE]
-
-    async def _read_until(self, deadline: float) -> list[Incoming] | None:
-        with suppress(TimeoutError):
-            async with asyncio.timeout_at(deadline):
-                return await self._read()
-        return None
+        return [item for message in messages for item in self._dialect.decode(*message)]
 
     async def _after_gap(self, items: list[Incoming], since: float) -> list[Arrival]:
         """Audio that was held up comes in a rush, and belongs in the gap. Other audio does not."""
@@ -146,10 +147,10 @@ class PhoneLink:
         while self._clock() - since - seconds > _GAP_SECONDS:
             # A rush is at least twice as fast as speech.
             deadline = began + _RUSH_PATIENCE + seconds / 2
-            can_go_on = items[-1] is not Signal.CLOSE and len(items) < _MAX_RUSH_ITEMS
-            if not can_go_on or (more := await self._read_until(deadline)) is None:
+            if self._clock() >= deadline or items[-1] is Signal.CLOSE or len(items) > _LONGEST_RUSH:
                 late = []
                 break
+            more = await self._read(deadline)
             items += more
             seconds += _seconds_of(more)
         self._last_audio = self._clock()
@@ -160,7 +161,7 @@ class PhoneLink:
         for item in items:
             if isinstance(item, Frame):
                 self._listen_for_sound(item, side=0)
-                arrivals.append(item)
+                _append_audio(arrivals, item)
             elif isinstance(item, Mark):
                 arrivals += self._playback.note_mark(item)
             elif isinstance(item, Key):
@@ -195,6 +196,18 @@ class PhoneLink:
         if self._clock() >= end:
             raise HungUp(f"The call reached its limit of {longest:g} s (phone_max_seconds).")
         raise HungUp(f"Nobody spoke for {idle:g} s (phone_idle_seconds).")
+
+
+def _append_audio(arrivals: list[Arrival], frame: Frame) -> None:
+    last = arrivals[-1] if arrivals else None
+    if (
+        type(last) is Frame
+        and last.rate == frame.rate
+        and last.seconds + frame.seconds < _LONGEST_JOIN
+    ):
+        arrivals[-1] = Frame.from_pcm(last.pcm + frame.pcm, frame.rate)
+    else:
+        arrivals.append(frame)
 
 
 def _seconds_of(items: list[Incoming]) -> float:

@@ -34,7 +34,7 @@ async def test_audio_keeps_its_pitch_on_the_line_and_in_the_recording(exchange):
         await phone.say(tone(440, 0.6))
         await phone.hears(0.505)
         assert pitch(phone.heard) == pytest.approx(1000, abs=4)
-        await eventually(lambda: len(heard.get(phone.session.id, ())) == 30)
+        await eventually(lambda: sum(f.seconds for f in heard.get(phone.session.id, ())) > 0.59)
         assert pitch(joined(*heard[phone.session.id])) == pytest.approx(440, abs=2)
         caller, agent = await phone.session.recording()
         assert (pitch(caller), pitch(agent)) == pytest.approx((440, 1000), abs=4)

@@ -113,7 +113,9 @@ async def phone_call(name):
     outlet = SimpleNamespace(
         lead=link.lead,
         play=lambda frame, at: link.send(frame),
-        note_caller=lambda frame, at: carrier.placed.append(at),
+        note_caller=lambda frame, at: carrier.placed.extend(
+            at + n * 0.02 for n, _ in enumerate(frame.split(0.02))
+        ),
         erase_agent_after=lambda at: None,
         drain=link.drain,
         deliver=deliver,
