@@ -131,7 +131,8 @@ class Output:
                 # A line is final only once it has been played, for until then it can be cut.
                 self._playout.add(event, event.span.end)
             else:
-                timed = event.during(now, now) if event.text and not event.partial else event
+                is_timed = (event.text or event.parts) and not event.partial
+                timed = event.during(now, now) if is_timed else event
                 self._playout.add(timed, max(now, self._timeline.agent_end), early=True)
 
     def _place(self, frame: Frame) -> float:
