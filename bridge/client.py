@@ -59,12 +59,13 @@ class Client:
     async def apps(self) -> list[str]:
         return list(await self._json("GET", self.url / "list-apps"))
 
-    async def create_session(self, app: str, session: str | None = None) -> str:
+    async def create_session(
+        self, app: str, session: str | None = None, *, state: Json | None = None
+    ) -> str:
         """Create a session unless it exists, and return its id."""
+        body = {"sessionId": session, "state": state or {}}
         try:
-            return str(
-                (await self._json("POST", self._sessions(app), {"sessionId": session}))["id"]
-            )
+            return str((await self._json("POST", self._sessions(app), body))["id"])
         except ClientError as error:
             if error.status != 409 or session is None:
                 raise

@@ -29,6 +29,7 @@ from .common import run, server_options
     show_default=True,
     help="The transcript's format. Repeatable.",
 )
+@click.option("--as-test", is_flag=True, help="Save a scenario for 'callspan test' instead.")
 def command(
     url: str,
     user: str | None,
@@ -38,6 +39,7 @@ def command(
     call: str,
     out: Path,
     formats: tuple[str, ...],
+    as_test: bool,
 ) -> None:
     """Save a call's recording and transcript from the server at URL."""
 
@@ -45,9 +47,10 @@ def command(
         async with Client(url, user=user, key=key) as client:
             found = await _find(client, app, session, call, any_user=not user)
             names = [f"transcript.{suffix}" for suffix in formats]
-            if problem := found.recording_error:
-                click.echo(f"The recording is incomplete. {problem}", err=True)
-            for name in names + ["recording.wav"] * found.recording:
+            names += ["recording.wav"] * found.recording
+            if found.recording_error and not as_test:
+                click.echo(f"The recording is incomplete. {found.recording_error}", err=True)
+            for name in ["scenario.yaml"] if as_test else names:
                 chunks = client.download(found, name)
                 await _save(chunks, out / f"call-{found.id[:8]}{Path(name).suffix}")
 

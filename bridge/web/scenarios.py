@@ -1,0 +1,25 @@
+"""A recorded call as a scenario for `callspan test`."""
+
+import asyncio
+
+from aiohttp import web
+
+from ..access import Right
+from .exchange import SESSION, core_of, session_of
+from .routing import Routes
+
+_YAML = "application/yaml"
+
+routes = Routes("callspan: scenarios")
+
+
+@routes(f"GET {SESSION}/calls/{{call}}/scenario.yaml", Right.OWN, produces=_YAML)
+async def get_scenario(request: web.Request) -> web.Response:
+    """Get a scenario that makes this call again, and expects the same replies."""
+    from callspan.protocols.scenario_export import export  # Few servers ever need YAML.
+
+    core, session = core_of(request), await session_of(request)
+    call = await core.call_log.find(session, request.match_info["call"])
+    events = await core.sessions.events(session)
+    text = await asyncio.to_thread(export, call, events, session.state)
+    return web.Response(text=text, content_type=_YAML)

@@ -1,0 +1,181 @@
+"""A scenario: what a caller does in each turn of a call, and what the agent should do about it."""
+
+import re
+import unicodedata
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from .events import FunctionCall
+from .telephony.carriers import NAMES
+from .telephony.dialect import KEYS
+from .wire import Json
+
+# Chinese and Japanese have no spaces, so there each character counts as a word.
+_WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+")
+
+
+def has_phrase(text: str, phrase: str) -> bool:
+    """Look for whole words in their order, whatever their case and the punctuation between."""
+    return f" {plain_words(phrase)} " in f" {plain_words(text)} "
+
+
+def plain_words(text: str) -> str:
+    # Python's \w leaves out the vowel signs of Indic scripts, which must not be ignored.
+    letters = unicodedata.normalize("NFKC", text).casefold()
+    marked = "".join(f"_{ord(c)}" if unicodedata.category(c)[0] == "M" else c for c in letters)
+    return " ".join(_WORD.findall(marked))
+
+
+def _check_phrase(phrase: str) -> str:
+    if not plain_words(phrase):
+        raise ValueError("write at least one word")
+    return phrase
+
+
+def _check_keys(keys: str) -> str:
+    if not (pressed := "".join(keys.upper().split())) or not set(pressed) <= KEYS:
+        raise ValueError('write digits, * and # in quotes, such as "12#"')
+    return pressed
+
+
+def _check_carrier(name: str) -> str:
+    if name.lower() not in NAMES:
+        raise ValueError(f"write one of {', '.join(NAMES)}")
+    return name.lower()
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list) else [value]
+
+
+Text = Annotated[str, Field(min_length=1)]
+Seconds = Annotated[float, Field(ge=0, le=3600)]
+Phrases = Annotated[list[Annotated[str, AfterValidator(_check_phrase)]], BeforeValidator(_listed)]
+
+
+class _Strict(BaseModel):
+    """A misspelt expectation would pass without being checked, so nothing unknown is let in."""
+
+    model_config = ConfigDict(extra="forbid", str_strip_whitespace=True, defer_build=True)
+
+
+class ToolUse(_Strict):
+    name: Text
+    args: Json = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: Any) -> Any:
+        return {"name": value} if isinstance(value, str) else value
+
+    def matches(self, call: FunctionCall) -> bool:
+        return call.name == self.name and all(
+            item in call.args.items() for item in self.args.items()
+        )
+
+
+@dataclass
+class Outcome:
+    """What came of one turn."""
+
+    heard: list[str] = field(default_factory=list)
+    said: list[str] = field(default_factory=list)
+    tools: list[FunctionCall] = field(default_factory=list)
+    delay: float | None = None
+    close: int | None = None
+
+
+class Expectation(_Strict):
+    words: Phrases = []
+    not_words: Phrases = []
+    heard: Phrases = []
+    tool: Annotated[list[ToolUse], BeforeValidator(_listed)] = []
+    delay: Seconds | None = None
+    close: int | None = Field(default=None, ge=1000, le=4999)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_words(cls, value: Any) -> Any:
+        return value if isinstance(value, dict) else {"words": value}
+
+    def complaints(self, outcome: Outcome) -> list[str]:
+        """Say in which ways an outcome falls short."""
+        said, heard = " ".join(outcome.said), " ".join(outcome.heard)
+        called = ", ".join(_as_call(call) for call in outcome.tools) or "no tool"
+        found = [
+            *(
+                f"Expected {p!r}, but the agent said {said!r}."
+                for p in self.words
+                if not has_phrase(said, p)
+            ),
+            *(
+                f"Did not expect {p!r}, but the agent said {said!r}."
+                for p in self.not_words
+                if has_phrase(said, p)
+            ),
+            *(
+                f"Expected the agent to hear {p!r}, but it heard {heard!r}."
+                for p in self.heard
+                if not has_phrase(heard, p)
+            ),
+            *(
+                f"Expected {_as_call(use)}, but the agent called {called}."
+                for use in self.tool
+                if not any(map(use.matches, outcome.tools))
+            ),
+        ]
+        if self.delay is not None and (outcome.delay is None or outcome.delay > self.delay):
+            came = "none came" if outcome.delay is None else f"it took {outcome.delay:.2f} s"
+            found.append(f"Expected a reply within {self.delay:g} s, but {came}.")
+        if self.close not in (None, outcome.close):
+            ended = f"it closed with {outcome.close}" if outcome.close else "it stayed open"
+            found.append(f"Expected the call to close with {self.close}, but {ended}.")
+        return found
+
+
+def _as_call(call: FunctionCall | ToolUse) -> str:
+    return f"{call.name}({', '.join(f'{name}={value!r}' for name, value in call.args.items())})"
+
+
+class Step(_Strict):
+    """A turn. One that does nothing listens, as to a greeting."""
+
+    say: Text | None = None
+    speak: Text | None = None
+    play: Text | None = None
+    press: Annotated[str, AfterValidator(_check_keys)] | None = None
+    interrupt: Seconds | None = None
+    """Begin this long into the reply before, instead of waiting for its end."""
+    expect: Expectation = Field(default_factory=Expectation)
+
+    @property
+    def action(self) -> str | None:
+        return self.say or self.speak or self.play or self.press
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if [self.say, self.speak, self.play, self.press].count(None) < 3:
+            raise ValueError("give one of say, speak, play and press, and begin each turn with -")
+        if self.interrupt is not None and not self.action:
+            raise ValueError("interrupt needs say, speak, play or press")
+        return self
+
+
+class Scenario(_Strict):
+    name: Text | None = None
+    app: Text | None = None
+    carrier: Annotated[str, AfterValidator(_check_carrier)] | None = None
+    modality: (
+        Annotated[Literal["text", "audio"], BeforeValidator(lambda v: str(v).lower())] | None
+    ) = None
+    state: Json = {}
+    timeout: Annotated[Seconds, Field(gt=0)] = 60
+    turns: list[Step] = Field(min_length=1)
+
+    @property
+    def is_spoken(self) -> bool:
+        if self.modality:
+            return self.modality == "audio"
+        return any(turn.speak or turn.play or turn.interrupt is not None for turn in self.turns)

@@ -1,0 +1,79 @@
+"""Turns a recorded call into a scenario that makes the same call."""
+
+from collections.abc import Iterable
+from itertools import takewhile
+
+from .captions import Line, line_of
+from .errors import InvalidInput
+from .events import Event
+from .records import CallRecord
+from .scenario import Scenario, Step, ToolUse, plain_words
+from .scenario_file import render
+from .telephony.carriers import NAMES
+from .telephony.webhook import Parties
+from .wire import Json
+
+_HEADER = (
+    "# Run this with: callspan test FILE\n"
+    "# Where a model words its replies differently each time, keep only the words that matter.\n"
+)
+_SET_BY_THE_CALL = {"carrier", "direction", *Parties._fields}
+
+
+def export(call: CallRecord, events: list[Event], state: Json) -> str:
+    """Take all of the session's events, and its state as it is now."""
+    turns = _turns(event for event in events if event.invocation_id == call.invocation_id)
+    if not turns:
+        raise InvalidInput("This call has no transcript, so there is nothing to make a test of.")
+    carrier = state.get("carrier") if state.get("carrier") in NAMES else None
+    scenario = Scenario(
+        name=f"Call {call.id[:8]}",
+        app=call.app_name,
+        carrier=carrier,
+        modality=None if carrier else "audio" if "AUDIO" in call.modalities else "text",
+        state=_state_before(call, events, state, _SET_BY_THE_CALL if carrier else set()),
+        turns=turns,
+    )
+    return _HEADER + render(scenario)
+
+
+def _turns(events: Iterable[Event]) -> list[Step]:
+    turns: list[Step] = []
+    cut: Line | None = None
+    for event in events:
+        line = line_of(event)
+        tools = [part.function_call for part in event.parts if part.function_call]
+        if event.from_user:
+            if line and line.text.strip():
+                turns.append(_question(event, line, cut))
+                cut = None
+        elif tools or (line and plain_words(line.text)):
+            turns = turns or [Step()]
+            turns[-1].expect.tool += [ToolUse(name=tool.name) for tool in tools]
+            # How many words get out before an interruption is a matter of timing.
+            if line and line.interrupted:
+                cut = line
+            elif line and plain_words(line.text):
+                turns[-1].expect.words.append(line.text)
+    return turns
+
+
+def _question(event: Event, line: Line, cut: Line | None) -> Step:
+    interrupt = round(min(max(line.start - cut.start, 0), 3600), 1) if cut else None
+    keys = (event.custom_metadata or {}).get("keypad")
+    action = "press" if keys else "speak" if event.input_transcription else "say"
+    return Step.model_validate({action: keys or line.text, "interrupt": interrupt})
+
+
+def _state_before(call: CallRecord, events: list[Event], state: Json, left_out: set[str]) -> Json:
+    """Undo what the call and later events have set. What users and apps share is left out."""
+    before = list(takewhile(lambda event: event.invocation_id != call.invocation_id, events))
+    changed = {name for event in events[len(before) :] for name in event.actions.state_delta}
+    known = {name: value for name, value in state.items() if name not in changed}
+    for event in before:
+        known |= event.actions.state_delta
+    return {
+        name: value
+        for name, value in known.items()
+        if name not in left_out and not name.startswith(("app:", "user:", "temp:"))
+    }

@@ -1,0 +1,139 @@
+"""Scenarios as YAML. Every mistake is reported with its line."""
+
+import difflib
+from dataclasses import dataclass
+from typing import Any
+
+import pydantic_core
+import yaml
+from pydantic import ValidationError
+
+from .scenario import Expectation, Scenario, Step, ToolUse
+
+MAX_BYTES = 2**20
+# Aliases can make a short file endless.
+MAX_VALUES = 50_000
+MAX_DEPTH = 32
+
+_KEYS = {name for model in (Scenario, Step, Expectation, ToolUse) for name in model.model_fields}
+_TYPED = {f"tag:yaml.org,2002:{name}" for name in ("null", "bool", "int", "float")}
+_ADVICE = {
+    "missing": "it is missing",
+    "string_type": "write text here, in quotes if it has a colon or brackets",
+    "string_too_short": "it is empty",
+    "too_short": "it is empty",
+    "list_type": "write a list, and begin each item with -",
+    "model_type": "write keys with values here, such as 'say: Hello'",
+    "float_parsing": "write seconds as a number such as 1.5",
+}
+
+Place = tuple[str | int, ...]
+
+
+class ScenarioError(Exception):
+    def __init__(self, line: int, message: str) -> None:
+        super().__init__(message)
+        self.line = line
+
+
+@dataclass(frozen=True)
+class Written:
+    """A scenario, with the line on which each of its turns begins."""
+
+    scenario: Scenario
+    turn_lines: list[int]
+
+
+def parse(data: bytes) -> list[Written]:
+    """Read a file's scenarios, which `---` separates."""
+    if len(data) > MAX_BYTES:
+        raise ScenarioError(1, f"A scenario file may take at most {MAX_BYTES >> 20} MiB.")
+    try:
+        documents = [node for node in yaml.compose_all(data, yaml.SafeLoader) if node.value]
+    except yaml.reader.ReaderError as error:
+        line = data[: error.position].count(b"\n") + 1
+        raise ScenarioError(line, "This is not plain text in UTF-8. Save it as that.") from None
+    except yaml.MarkedYAMLError as error:
+        raise _syntax_error(error) from None
+    except RecursionError:
+        raise ScenarioError(1, f"A scenario may be nested at most {MAX_DEPTH} deep.") from None
+    if not documents:
+        raise ScenarioError(1, "The file holds no scenario. It needs at least 'turns:'.")
+    return [_Reader().scenario(document) for document in documents]
+
+
+def render(scenario: Scenario) -> str:
+    fields = scenario.model_dump(exclude_defaults=True)
+    return yaml.safe_dump(fields, sort_keys=False, allow_unicode=True, width=100)
+
+
+def _syntax_error(error: yaml.MarkedYAMLError) -> ScenarioError:
+    # An open quote is noticed only where the file ends.
+    is_open = "quoted scalar" in (error.context or "") or "simple key" in (error.context or "")
+    mark = error.context_mark if is_open else error.problem_mark
+    return ScenarioError(
+        mark.line + 1 if mark else 1,
+        f"This is not YAML: {error.problem}. Indent with spaces, and put text in quotes if it has "
+        "a colon or begins with a symbol.",
+    )
+
+
+class _Reader:
+    """Keeps scalars as they were typed, for YAML would make `no` false and `007` seven."""
+
+    def __init__(self) -> None:
+        self._lines: dict[Place, int] = {}
+
+    def scenario(self, document: yaml.Node) -> Written:
+        self._lines[()] = document.start_mark.line + 1
+        try:
+            scenario = Scenario.model_validate(self._value(document, ()))
+        except ValidationError as error:
+            # A misspelt key also counts as a missing one, and the spelling is the cause.
+            first = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+            raise self._explain(first) from None
+        return Written(scenario, [self._lines["turns", n] for n in range(len(scenario.turns))])
+
+    def _value(self, node: yaml.Node, place: Place) -> Any:
+        if len(self._lines) > MAX_VALUES or len(place) > MAX_DEPTH:
+            limits = f"{MAX_VALUES:,} values, nested at most {MAX_DEPTH} deep"
+            raise ScenarioError(self._lines[place], f"A scenario may hold {limits}.")
+        if isinstance(node, yaml.SequenceNode):
+            return [self._child(item, item, (*place, n)) for n, item in enumerate(node.value)]
+        if isinstance(node, yaml.MappingNode):
+            names = [key.value if isinstance(key.value, str) else "?" for key, _ in node.value]
+            pairs = zip(names, node.value, strict=True)
+            return {name: self._child(key, value, (*place, name)) for name, (key, value) in pairs}
+        if node.tag in _TYPED and ("state" in place or "args" in place):
+            return _as_json(node.value)
+        return node.value
+
+    def _child(self, key: yaml.Node, value: yaml.Node, place: Place) -> Any:
+        line = key.start_mark.line + 1
+        if place in self._lines:
+            raise ScenarioError(line, f"{place[-1]!r} is given twice. Begin a new turn with -.")
+        self._lines[place] = line
+        return self._value(value, place)
+
+    def _explain(self, problem: pydantic_core.ErrorDetails) -> ScenarioError:
+        place = problem["loc"]
+        line = next(
+            self._lines[place[:n]] for n in range(len(place), -1, -1) if place[:n] in self._lines
+        )
+        name = next((step for step in reversed(place) if isinstance(step, str)), "scenario")
+        if problem["type"] != "extra_forbidden":
+            advice = _ADVICE.get(problem["type"], problem["msg"].removeprefix("Value error, "))
+            return ScenarioError(line, f"Wrong {name}: {advice}.")
+        if name in _KEYS:
+            return ScenarioError(line, f"{name!r} does not belong here. Check its indentation.")
+        alike = difflib.get_close_matches(name.lower(), _KEYS, n=1)
+        hint = f"Did you mean {alike[0]!r}?" if alike else "See docs/scenarios.md."
+        return ScenarioError(line, f"Unknown key {name!r}. {hint}")
+
+
+def _as_json(scalar: str) -> Any:
+    """State and arguments are JSON, so only what JSON would spell so is a number or a truth."""
+    try:
+        return pydantic_core.from_json(scalar.lower() or "null", allow_inf_nan=False)
+    except ValueError:
+        return scalar
