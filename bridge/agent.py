@@ -2,12 +2,21 @@
 
 import copy
 import inspect
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Mapping, Sequence
-from contextlib import aclosing
+from collections.abc import (
+    AsyncGenerator,
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
-from callspan.protocols.events import Actions, Blob, Event, Part
+from callspan.protocols.events import USER, Actions, Blob, Event, Part
 from callspan.protocols.negotiation import Modality
 from callspan.protocols.questions import Form
 from callspan.protocols.records import ModelStatus
@@ -64,19 +73,43 @@ class Turn:
         """Keys that the agent sets or changes here are saved with its reply."""
         self.call: Call | None = None
         """The call in which the message came, if it came in one."""
-        self._session, self._sessions = session, sessions
+        self.steps: list[Event] = []
+        """What the agents that passed this turn on have done in it."""
+        self.handed_by: Agent | None = None
+        self.sessions = sessions
+        self._session: Session | None = session
+        self._events: list[Event] | None = None
 
     async def history(self) -> list[Event]:
         """Read everything that was written, said or done before this message, oldest first."""
-        return [e for e in await self._sessions.history(self._session) if e.id != self.message.id]
+        return [event for event in await self.events() if event.parts or event.text]
 
     async def events(self) -> list[Event]:
         """Read every earlier event, including those that only mark or change something."""
-        return [e for e in await self._sessions.events(self._session) if e.id != self.message.id]
+        if self._events is None:
+            self._events = await self.sessions.events(self._session) if self._session else []
+        return [event for event in self._events if event.id != self.message.id]
+
+    @property
+    def written_message(self) -> Event:
+        """The message as one that was typed, with its uploads in place of their addresses."""
+        message = self.message
+        uploads = [Part(inline_data=file) for file in self.attachments[len(message.attachments) :]]
+        parts = [part for part in message.parts if not (uploads and part.file_data)]
+        content = Event.of(*parts or [Part(text=self.text)], *uploads, author=USER).content
+        return message.but(content=content, input_transcription=None)
+
+    def aside(self, request: str) -> "Turn":
+        """Return a turn for a delegate. It shares the state and the files, but not the history."""
+        turn = copy.copy(self)
+        turn.message, turn.text = Event.of(request, author=USER), request
+        turn.attachments, turn.steps, turn.handed_by = [], [], None
+        turn._session = turn._events = None
+        return turn
 
     async def upload(self, address: str) -> Blob:
         """Read a file of this user that a message refers to with `fileData`."""
-        return await self._sessions.artifacts.load_upload(address, self.user_id)
+        return await self.sessions.artifacts.load_upload(address, self.user_id)
 
     def take_state_changes(self) -> list[Event]:
         """Return an event for what changed since the last time. A deleted key becomes null."""
@@ -84,6 +117,15 @@ class Turn:
         changes = {k: v for k, v in now.items() if (k, v) not in self._saved_state.items()}
         self._saved_state |= copy.deepcopy(changes)
         return [Event(actions=Actions(state_delta=changes))] if changes else []
+
+
+class Resource(Protocol):
+    """A connection or a program that an agent keeps for as long as it is served."""
+
+    def start(self) -> None:
+        """Get ready in the background."""
+
+    async def aclose(self) -> None: ...
 
 
 class Member(NamedTuple):
@@ -110,6 +152,7 @@ class Agent:
     """Said when a call begins."""
     speculative: bool = False
     """Promises that `reply` has no side effects, so it may start before a question is certain."""
+    resources: Sequence[Resource] = ()
     # The rest describes the agent, for requests to be checked against and for the console.
     tools: Sequence[Tool] = ()
     members: Sequence[Member] = ()
@@ -184,3 +227,14 @@ class App:
     modalities: frozenset[Modality] = frozenset(Modality)
     record: bool = True
     models: Sequence[Loading] = ()
+
+
+@asynccontextmanager
+async def running(apps: Iterable[App]) -> AsyncIterator[None]:
+    """Keep the resources of these apps open, each once however many agents share it."""
+    agents = (agent for app in apps for agent in app.agent.team())
+    async with AsyncExitStack() as stack:
+        for resource in {id(r): r for agent in agents for r in agent.resources}.values():
+            resource.start()
+            stack.push_async_callback(resource.aclose)
+        yield

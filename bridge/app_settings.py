@@ -1,33 +1,155 @@
 """The settings that say what is served: apps, and the speech models that give them a voice."""
 
-from typing import Literal
+import os
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 from pydantic_settings import BaseSettings
+from yarl import URL
+
+
+def _check_url(text: str) -> str:
+    url = URL(text)
+    if url.scheme not in ("http", "https", "ws", "wss") or not url.host:
+        raise ValueError("write an address such as http://localhost:11434/v1")
+    return text
+
+
+def _check_variable(name: str) -> str:
+    # A key that was pasted here by mistake must not be repeated in an error.
+    if not (name.isidentifier() and name.isupper()):
+        raise ValueError("write the name of an environment variable, such as DEEPSEEK_API_KEY")
+    return name
+
+
+Url = Annotated[str, AfterValidator(_check_url)]
+Variable = Annotated[str, AfterValidator(_check_variable)]
+Language = Annotated[str, Field(pattern=r"^([a-z]{2,3}|auto)$")]
+Seconds = Annotated[float, Field(gt=0)]
 
 
 class _Table(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+    def given(self, *names: str) -> dict[str, Any]:
+        """Return those of these settings that were set, so that the others keep their defaults."""
+        return {name: getattr(self, name) for name in names if name in self.model_fields_set}
+
+    def _refuse_all_but(self, names: str, owner: str) -> Self:
+        if others := self.model_fields_set - {"backend", *names.split()}:
+            raise ValueError(f"{min(others)} does not apply to {owner}")
+        return self
+
+
+class _Remote(_Table):
+    model: str | None = None
+    base_url: Url | None = None
+    api_key_env: Variable | None = None
+    timeout: Seconds | None = None
+    options: dict[str, Any] = {}
+
+    def _require_model(self) -> Self:
+        if not self.model:
+            raise ValueError("this backend needs a model")
+        return self
+
+
+class RecognitionSettings(_Remote):
+    backend: Literal["moonshine", "whisper", "openai"] | None = None
+    """By default Moonshine for English, and Whisper for any other language."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.backend == "openai":
+            return self._require_model()
+        usable = "model" if self.backend == "whisper" else ""
+        return self._refuse_all_but(usable, f"the backend {self.backend or 'moonshine'}")
+
+
+class SynthesisSettings(_Remote):
+    backend: Literal["piper", "openai"] = "piper"
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.backend == "openai":
+            return self._require_model()
+        return self._refuse_all_but("", "the backend piper")
 
 
 class SpeechSettings(_Table):
     enabled: bool = True
     silence: float = Field(default=0.5, ge=0.25, le=10)
     voice: str = "en_US-ljspeech-medium"
+    language: Language | None = None
+    # Each model answers one call at a time, so more cores make it quicker only up to a point.
+    max_calls: int = Field(default=min((os.cpu_count() or 1) + 1, 8), ge=1)
+    recognition: RecognitionSettings = RecognitionSettings()
+    synthesis: SynthesisSettings = SynthesisSettings()
 
 
-class AppSettings(_Table):
+class ChatSettings(_Remote):
+    context_tokens: int | None = Field(default=None, ge=512)
+    sees_images: bool = True
+
+
+class MCPSettings(_Table):
+    command: list[str] = []
+    url: Url | None = None
+    env: dict[str, str] = {}
+    api_key_env: Variable | None = None
+    only: list[str] | None = None
+    timeout: Seconds | None = None
+
+
+_OF_ANY_APP = "description greeting voice language record"
+_OF_A_MODEL = "model instructions tools mcp delegates"
+_OF_A_BACKEND = {
+    # The built-in assistant is adjusted without naming its backend.
+    None: "model instructions",
+    "echo": "",
+    "local": f"{_OF_A_MODEL} handoffs",
+    "openai": f"{_OF_A_MODEL} handoffs models speculative {' '.join(ChatSettings.model_fields)}",
+    "gemini": f"{_OF_A_MODEL} base_url api_key_env api_version resume options",
+    "realtime": f"{_OF_A_MODEL} base_url api_key_env resume options",
+    "adk": "base_url api_key_env remote_app live timeout",
+}
+
+
+class AppSettings(ChatSettings):
     """Declares an app with `backend`, or adjusts the app of that name."""
 
-    backend: Literal["echo", "local"] | None = None
+    backend: Literal["echo", "local", "openai", "gemini", "realtime", "adk"] | None = None
     description: str | None = None
-    model: str | None = None
     instructions: str | None = None
     greeting: str | None = None
     voice: str | None = None
+    language: Language | None = None
     record: bool | None = None
+    tools: list[str] = []
+    mcp: list[MCPSettings] = []
+    delegates: list[str] = []
+    handoffs: list[str] = []
+    models: dict[int, ChatSettings] = {}
+    speculative: bool = False
+    api_version: str | None = None
+    resume: bool = True
+    remote_app: str | None = None
+    live: bool = False
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.backend in ("openai", "gemini", "realtime"):
+            self._require_model()
+        if self.backend == "adk" and not self.base_url:
+            raise ValueError("the backend adk needs base_url")
+        owner = f"the backend {self.backend}" if self.backend else "an app without a backend"
+        return self._refuse_all_but(f"{_OF_ANY_APP} {_OF_A_BACKEND[self.backend]}", owner)
 
 
 class ServedSettings(BaseSettings):
     speech: SpeechSettings = SpeechSettings()
     apps: dict[str, AppSettings] = {}
+
+
+NAMES = [name for t in (SpeechSettings, AppSettings, MCPSettings) for name in t.model_fields]
+"""Every name that can stand inside one of these tables."""

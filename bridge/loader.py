@@ -5,11 +5,18 @@ import importlib
 import importlib.machinery
 import importlib.util
 import logging
+import os
 import re
 import sys
+import sysconfig
 import traceback
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from types import ModuleType
+
+from dotenv import dotenv_values
 
 from callspan.protocols.errors import Failure, SetupError
 
@@ -17,35 +24,85 @@ from .agent import Agent
 
 log = logging.getLogger(__name__)
 
+ADK_CONFIG = "root_agent.yaml"
+NO_AGENT = "It must set `agent` to a callspan.Agent, or `root_agent` to an ADK agent."
+# These can lie inside the user's folder, as a virtual environment often does.
+_LIBRARIES = (Path(sysconfig.get_path("purelib")), Path(__file__).parent)
 _NAMES = ("agent", "root_agent")
 _ASSIGNMENT = re.compile(rb"^\s*(root_)?agent\s*[:=]", re.MULTILINE)
 
 
-def load_agents(folder: Path) -> dict[str, Agent | Failure]:
-    """Import each app. One that fails is logged, and does not keep the others from serving."""
+@dataclass(frozen=True)
+class Source:
+    """An app that may hold an ADK agent: its folder or file, and what was imported from it."""
+
+    name: str
+    path: Path
+    modules: Sequence[ModuleType]
+    environment: Mapping[str, str]
+    """What its `.env` sets."""
+
+
+def app_paths(folder: Path) -> dict[str, Path]:
+    """Return each app's folder or file by the app's name. The folder may be one app itself."""
     if not folder.is_dir():
         raise SetupError(f"There is no folder {folder}. Name the folder that holds your agents.")
     folder = folder.resolve()
-    if str(folder) not in sys.path:
-        # Last, so that an agent in `email.py` does not replace the standard library's.
-        sys.path.append(str(folder))
+    if (folder / "agent.py").is_file() or (folder / ADK_CONFIG).is_file():
+        return {folder.name: folder}
+    # Reversed, so that a folder wins over a file of the same name, as in an import.
+    paths = (p for p in sorted(folder.iterdir(), reverse=True) if p.name[0] not in "._")
+    return dict(sorted({p.name.removesuffix(".py"): p for p in paths if _is_app(p)}.items()))
+
+
+def load_agents(folder: Path) -> dict[str, Agent | Source | Failure]:
+    """Import each app. One that fails is logged, and does not keep the others from serving."""
     importlib.invalidate_caches()
-    agents: dict[str, Agent | Failure] = {}
-    for path in sorted(folder.iterdir()):
-        name = path.name.removesuffix(".py")
-        if name.startswith((".", "_")) or name in agents or not _is_app(path):
-            continue
+    agents: dict[str, Agent | Source | Failure] = {}
+    environments = _Environments()
+    for name, path in app_paths(folder).items():
+        # Last, so that an agent in `email.py` does not replace the standard library's.
+        sys.path += {str(path.parent), str(folder.resolve())} - set(sys.path)
         try:
-            agents[name] = _load(path, name)
+            agents[name] = _load(path, name, environments.load(path))
         except (Exception, SystemExit) as error:
-            log.error("App %s is not served. %s", name, _describe(error, path))
-            agents[name] = Failure("This app failed to load. The server's log says where.")
+            agents[name] = report(name, path, error)
     return agents
+
+
+def report(name: str, path: Path, error: BaseException) -> Failure:
+    log.error("App %s is not served. %s", name, describe(error, path))
+    return Failure("This app failed to load. The server's log says where.")
+
+
+class _Environments:
+    """Reads the nearest `.env` of each app. As in ADK, the real environment counts for more."""
+
+    def __init__(self) -> None:
+        self._explicit = set(os.environ)
+
+    def load(self, app: Path) -> dict[str, str]:
+        file = next((f / ".env" for f in (app, *app.parents) if (f / ".env").is_file()), None)
+        if not file or os.environ.get("ADK_DISABLE_LOAD_DOTENV", "").lower() in ("1", "true"):
+            return {}
+        listed = dotenv_values(file).items()
+        values = {k: v for k, v in listed if v is not None and k not in self._explicit}
+        if differing := [
+            key for key, value in values.items() if os.environ.get(key, value) != value
+        ]:
+            log.warning(
+                "%s gives %s another value than an earlier app's .env does. Apps share one "
+                "environment, so rename the variable or serve them apart.",
+                *(file, ", ".join(differing)),
+            )
+        os.environ.update(values)
+        return values
 
 
 def _is_app(path: Path) -> bool:
     if path.is_dir():
-        return (path / "agent.py").is_file() or _assigns_agent(path / "__init__.py")
+        named = any((path / name).is_file() for name in ("agent.py", ADK_CONFIG))
+        return named or _assigns_agent(path / "__init__.py")
     return path.suffix == ".py" and _assigns_agent(path)
 
 
@@ -62,6 +119,10 @@ def _assigns_agent(path: Path) -> bool:
         node = pending.pop()
         if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store) and node.id in _NAMES:
             return True
+        # A package may take its agent from any of its modules.
+        is_import = isinstance(node, ast.alias) and (node.asname or node.name) in _NAMES
+        if is_import and path.name == "__init__.py":
+            return True
         is_main_guard = isinstance(node, ast.If) and "__name__" in ast.unparse(node.test)
         if not is_main_guard and not isinstance(
             node,
@@ -71,21 +132,23 @@ def _assigns_agent(path: Path) -> bool:
     return False
 
 
-def _load(path: Path, name: str) -> Agent:
-    module = _import(path, name)
+def _load(path: Path, name: str, environment: Mapping[str, str]) -> Agent | Source:
+    modules = [_import(path, name)]
     if (path / "agent.py").is_file():
-        module = importlib.import_module(f"{module.__name__}.agent")
-    for attribute in _NAMES:
+        modules.append(importlib.import_module(f"{modules[0].__name__}.agent"))
+    for module, attribute in product(modules, _NAMES):
         if isinstance(found := getattr(module, attribute, None), Agent):
             return found
-    raise SetupError("it must set `agent` to a callspan.Agent")
+    if (path / ADK_CONFIG).is_file() or "google.adk" in sys.modules:
+        return Source(name, path, modules, environment)
+    raise SetupError(NO_AGENT)
 
 
 def _import(path: Path, name: str) -> ModuleType:
     """Import under the app's own name, or under a spare one if another module has that."""
     spec = importlib.machinery.PathFinder.find_spec(name, [str(path.parent)])
     if spec is None or "." in name:
-        raise SetupError("its name must not hold a dot")
+        raise SetupError("Its name must not hold a dot.")
     usual = None if name == "__main__" else importlib.util.find_spec(name)
     if usual and (usual.origin, list(usual.submodule_search_locations or ())) == (
         spec.origin,
@@ -97,13 +160,19 @@ def _import(path: Path, name: str) -> ModuleType:
     return importlib.import_module(f"{package}.{name}")
 
 
-def _describe(error: BaseException, app: Path) -> str:
+def describe(error: BaseException, app: Path) -> str:
     """Name the last line of the user's own code that was involved."""
-    if isinstance(error, SetupError):
-        return f"{app}: {error}."
     if isinstance(error, SyntaxError):
         return f"{error.filename}, line {error.lineno}: {error.msg}"
-    frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if Path(frame.filename).is_relative_to(app.parent)]
+    own = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if (file := Path(frame.filename)).is_relative_to(app.parent)
+        and not any(map(file.is_relative_to, _LIBRARIES))
+    ]
     place = f"{own[-1].filename}, line {own[-1].lineno}" if own else str(app)
+    if isinstance(error, SetupError):
+        return f"{place}: {error}"
+    if isinstance(error, ModuleNotFoundError) and error.name in ("google", "google.adk"):
+        return f"{place}: It needs the 'adk' extra. In callspan's folder, run: pip install '.[adk]'"
     return f"{place}: {type(error).__name__}: {error}"

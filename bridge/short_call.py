@@ -19,6 +19,8 @@ from .store.sessions import Session
 from .timeline import Timeline
 
 _MAX_AUDIO_SECONDS = 1200
+# A model may have nothing to add to a tool's result.
+_COMMENT_PATIENCE = 10.0
 
 
 class _Collector:
@@ -29,8 +31,15 @@ class _Collector:
     def __init__(self, timeline: Timeline, question_id: str) -> None:
         self._timeline, self._question_id = timeline, question_id
         self._asked = False  # Until then it is a greeting, and no part of the answer.
+        self._completed = False
         self._seconds = 0.0
         self.answer: asyncio.Queue[Event | BaseException | None] = asyncio.Queue()
+
+    async def next(self, patience: float | None) -> Event | BaseException | None:
+        try:
+            return await asyncio.wait_for(self.answer.get(), patience if self._completed else None)
+        except TimeoutError:
+            return None
 
     def play(self, frame: Frame, at: float) -> bool:
         self._timeline.reach(at + frame.seconds)
@@ -44,6 +53,7 @@ class _Collector:
 
     async def deliver(self, event: Event) -> None:
         if self._asked:
+            self._completed |= bool(event.turn_complete)
             self.answer.put_nowait(event)
         self._asked |= event.id == self._question_id
 
@@ -55,6 +65,16 @@ class _Collector:
     async def flush(self) -> None: ...
     async def report(self, delay: ReplyDelay) -> None: ...
     def erase_agent_after(self, moment: float) -> None: ...
+
+
+class _ShortCall(Call):
+    def __init__(self, duplex: Duplex, session: Session, sessions: Sessions, turn: Turn) -> None:
+        super().__init__(duplex, session, sessions)
+        self._only_turn = turn
+
+    async def turn(self, message: Event) -> Turn:
+        """Return the run's own turn, which has what the request chose for it."""
+        return self._only_turn
 
 
 async def answer_by_call(
@@ -69,7 +89,7 @@ async def answer_by_call(
     await duplex.receive(turn.message.but(content=Event.of(*parts, *files, author="user").content))
 
     async def run_agent() -> None:
-        await live(Call(duplex, session, sessions))
+        await live(_ShortCall(duplex, session, sessions, turn))
         duplex.output.finish()
         await duplex.played()
 
@@ -78,8 +98,8 @@ async def answer_by_call(
         lambda task: collector.answer.put_nowait(None if task.cancelled() else task.exception())
     )
     try:
-        using_tool = False
-        while item := await collector.answer.get():
+        using_tool = has_result = False
+        while item := await collector.next(_COMMENT_PATIENCE if has_result else None):
             if isinstance(item, BaseException):
                 raise item
             yield item
@@ -89,6 +109,7 @@ async def answer_by_call(
             if item.parts or item.text:
                 using_tool = any(p.function_call or p.function_response for p in item.parts)
                 using_tool &= not item.long_running_tool_ids
+                has_result = any(part.function_response for part in item.parts)
     finally:
         for task in tasks:
             task.cancel()

@@ -2,19 +2,30 @@
 
 import asyncio
 import inspect
+import re
 import typing
 from collections.abc import Awaitable, Callable
-from contextlib import AbstractAsyncContextManager
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any, Protocol
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any, overload
 
-from pydantic import BaseModel, ConfigDict, ValidationError, create_model
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
 from callspan.protocols.errors import InvalidInput
 from callspan.protocols.wire import Json
 
 if TYPE_CHECKING:
     from .agent import Turn
+
+# Slow tools would use up the loop's own few threads, which calls need too.
+THREADS = ThreadPoolExecutor(64, "callspan-tool")
+# What both OpenAI and Gemini accept.
+_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
+
+
+class BadArguments(Exception):
+    """The model called a tool wrongly. It is told how, so that it can try again."""
 
 
 class Setting:
@@ -31,6 +42,15 @@ class Tool:
     settings: type[BaseModel] | None = None
     long_running: bool = False
     """Its result is only an acknowledgement. The client sends the real one in a later message."""
+    timeout: float = 120.0
+
+    def __post_init__(self) -> None:
+        if not _NAME.fullmatch(self.name):
+            raise ValueError(f"Name the tool {self.name!r} with 1 to 64 letters, digits, _ and -.")
+
+    @property
+    def declaration(self) -> Json:
+        return {"name": self.name, "description": self.description, "parameters": self.parameters}
 
     def check_settings(self, overrides: Json) -> Json:
         """Return validated overrides, or refuse them by name."""
@@ -42,26 +62,58 @@ class Tool:
             raise InvalidInput(
                 f"ValidationError in tool_params, {place}: {problem['msg']}"
             ) from None
-        return {name: getattr(checked, name) for name in overrides}
+        return {name: value for name, value in _values(checked).items() if name in overrides}
 
 
-class Toolset(Protocol):
-    """Tools that another program supplies, such as an MCP server."""
-
-    def connected(self) -> AbstractAsyncContextManager[list[Tool]]: ...
-
-
-def tool(function: Callable[..., Any], *, long_running: bool = False) -> Tool:
+@overload
+def tool(
+    function: Callable[..., Any], *, long_running: bool = ..., timeout: float = ...
+) -> Tool: ...
+@overload
+def tool(
+    *, long_running: bool = ..., timeout: float = ...
+) -> Callable[[Callable[..., Any]], Tool]: ...
+def tool(
+    function: Callable[..., Any] | None = None,
+    *,
+    long_running: bool = False,
+    timeout: float = Tool.timeout,
+) -> Tool | Callable[[Callable[..., Any]], Tool]:
     """Describe a function by its name, its docstring and its annotations.
 
     A parameter annotated as `Turn` gets the current turn. A plain function runs in a thread.
     """
+    if function is None:
+        return partial(tool, long_running=long_running, timeout=timeout)
+    name = function.__name__
+    asked, configured, wants_turn = _sort_parameters(function)
+    arguments, settings = _model(name, asked), _model(name, configured)
+
+    async def run(given: Json, turn: "Turn") -> object:
+        try:
+            checked = arguments.model_validate(given)
+        except ValidationError as error:
+            problems = (f"{'.'.join(map(str, p['loc']))}: {p['msg']}" for p in error.errors())
+            raise BadArguments("; ".join(problems)) from None
+        values = _values(checked) | _values(settings()) | turn.tool_settings.get(name, {})
+        call = partial(function, **values, **dict.fromkeys(wants_turn, turn))
+        if inspect.iscoroutinefunction(function):
+            return await call()
+        result = await asyncio.get_running_loop().run_in_executor(THREADS, call)
+        return await result if inspect.isawaitable(result) else result
+
+    description = inspect.getdoc(function) or ""
+    schema = arguments.model_json_schema()
+    return Tool(name, description, schema, run, settings, long_running, timeout)
+
+
+def _sort_parameters(function: Callable[..., Any]) -> tuple[Json, Json, list[str]]:
+    """Return the fields that the model fills, those that are settings, and who wants the turn."""
     from .agent import Turn
 
-    name = function.__name__
-    hints = typing.get_type_hints(function, include_extras=True)
-    asked: dict[str, Any] = {}
-    configured: dict[str, Any] = {}
+    name, hints = function.__name__, typing.get_type_hints(function, include_extras=True)
+    asked: Json = {}
+    configured: Json = {}
     wants_turn = []
     for key, parameter in inspect.signature(function).parameters.items():
         if key not in hints:
@@ -75,20 +127,18 @@ def tool(function: Callable[..., Any], *, long_running: bool = False) -> Tool:
             configured[key] = hint, parameter.default
         else:
             asked[key] = hint, ... if required else parameter.default
-    arguments = _model(name, asked)
-
-    async def run(given: Json, turn: "Turn") -> object:
-        values = dict(arguments.model_validate(given)) | dict.fromkeys(wants_turn, turn)
-        values |= turn.tool_settings.get(name, {})
-        if inspect.iscoroutinefunction(function):
-            return await function(**values)
-        return await asyncio.to_thread(function, **values)
-
-    description = inspect.getdoc(function) or ""
-    schema = arguments.model_json_schema()
-    return Tool(name, description, schema, run, _model(name, configured), long_running)
+    return asked, configured, wants_turn
 
 
-def _model(name: str, fields: dict[str, Any]) -> type[BaseModel]:
-    model: type[BaseModel] = create_model(name, __config__=ConfigDict(extra="forbid"), **fields)
+def _model(name: str, fields: Json) -> type[BaseModel]:
+    # Under aliases, since pydantic keeps names such as `schema` and `json` for itself.
+    aliased: Json = {
+        f"field_{key}": (Annotated[hint, Field(alias=key)], default)
+        for key, (hint, default) in fields.items()
+    }
+    model: type[BaseModel] = create_model(name, __config__=ConfigDict(extra="forbid"), **aliased)
     return model
+
+
+def _values(checked: BaseModel) -> Json:
+    return {key.removeprefix("field_"): value for key, value in checked}

@@ -3,6 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Coroutine
+from contextlib import ExitStack
 from dataclasses import dataclass
 from time import monotonic
 from typing import Any
@@ -30,8 +31,9 @@ def voiced(agent: Agent, speech: Speech | None) -> Live:
     """Return the live side of a text agent. Without `speech` it takes typed messages only."""
 
     async def live(call: Call) -> None:
-        async with asyncio.TaskGroup() as tasks:
-            await _Cascade(agent, speech, call, tasks).converse()
+        with ExitStack() as held:
+            async with asyncio.TaskGroup() as tasks:
+                await _Cascade(agent, speech, call, tasks, held).converse()
 
     return live
 
@@ -77,8 +79,14 @@ class _Unasked:
 
 class _Cascade:
     def __init__(
-        self, agent: Agent, speech: Speech | None, call: Call, tasks: asyncio.TaskGroup
+        self,
+        agent: Agent,
+        speech: Speech | None,
+        call: Call,
+        tasks: asyncio.TaskGroup,
+        held: ExitStack,
     ) -> None:
+        self._held = held
         self._agent, self._speech, self._call, self._tasks = agent, speech, call, tasks
         self._voice = speech.voice if speech and call.options.wants_audio else None
         self._ears: Ears | None = None
@@ -91,6 +99,8 @@ class _Cascade:
         self._early: _Running | None = None
 
     async def converse(self) -> None:
+        if self._voice:
+            self._take_seat()
         if self._agent.greeting and self._call.options.greet:
             greeting = Answer(self._call, self._voice)
             self._current = self._start(greeting, greeting.greet(self._agent.greeting))
@@ -104,12 +114,18 @@ class _Cascade:
             elif item.parts:
                 await self._on_message(item)
 
+    def _take_seat(self) -> None:
+        if self._speech and self._speech.seats:
+            self._held.enter_context(self._speech.seats.take())
+
     async def _on_audio(self, frame: Frame) -> None:
         if self._speech is None:
             raise InvalidInput("This app cannot hear, because speech is off. Send text instead.")
         if self._client_decides and not self._client_speaks:
             return
         if self._ears is None:
+            if not self._voice:
+                self._take_seat()
             self._ears = Ears(await self._speech.new_detector(), self._speech.silence)
         async for change in self._ears.hear(frame, self._call.position):
             if change is Change.PAUSED:
@@ -224,7 +240,7 @@ class _Cascade:
     async def _recognize(self, speech: Frame) -> _Heard:
         assert self._speech
         started = monotonic()
-        text = await self._speech.recognizer.transcribe(speech)
+        text = await self._speech.recognizer.transcribe(speech, self._speech.language)
         return _Heard(text.strip(), monotonic() - started)
 
     def _reply(self, question: Question) -> _Running:

@@ -10,20 +10,24 @@ from callspan.protocols.negotiation import Modality
 from ..agent import Agent, App
 from ..app_settings import AppSettings
 from ..config import Settings
-from . import chat
+from ..extras import needing
+from ..loader import Source, report
+from .adk.stored import mention_local_stores
 from .cascade import voiced
+from .declared import declare_all
 from .echo import echo
-from .local import silero
 from .local.models import INSTALL_HINT, LocalModels, is_installed
-from .speech import Detector, Speech
+from .speech import Speaker
+from .speech_setup import SpeechSetup
 
 log = logging.getLogger(__name__)
 
 
 def build_apps(
-    settings: Settings, found: Mapping[str, Agent | Failure], models: LocalModels
+    settings: Settings, found: Mapping[str, Agent | Source | Failure], models: LocalModels
 ) -> dict[str, App | Failure]:
-    agents: dict[str, Agent | Failure] = {"echo": echo}
+    if settings.agents_dir and found:
+        mention_local_stores(settings.agents_dir)
     declared = {name: app for name, app in settings.apps.items() if app.backend}
     if not (settings.agents_dir or found or declared):
         if is_installed():
@@ -33,38 +37,42 @@ def build_apps(
             log.info("The assistant needs the 'local' extra. %s", INSTALL_HINT)
     if both := declared.keys() & found.keys():
         raise SetupError(f"The app {min(both)} is in the folder, so it cannot have a backend too.")
-    agents |= {name: _declare(name, app, models) for name, app in declared.items()}
-    agents |= found
-    if unknown := settings.apps.keys() - agents.keys():
-        raise SetupError(f"Unknown app in setting apps.{min(unknown)}. Give it a backend.")
+    adopted = {name: _adopt(it) if isinstance(it, Source) else it for name, it in found.items()}
+    agents = {"echo": echo} | declare_all(declared, adopted, models)
+    for name in settings.apps.keys() - declared.keys():
+        if name not in agents:
+            raise SetupError(f"Unknown app in setting apps.{name}. Give it a backend.")
+        if unused := settings.apps[name].given("model", "instructions"):
+            raise SetupError(f"The setting apps.{name}.{min(unused)} needs a backend.")
+    speech = SpeechSetup(settings.speech, models)
+    local = {name for name, app in declared.items() if app.backend == "local"}
     return {
-        name: _serve(name, agent, settings, models) if isinstance(agent, Agent) else agent
+        name: _serve(name, agent, settings, speech, name in local)
+        if isinstance(agent, Agent)
+        else agent
         for name, agent in agents.items()
     }
 
 
-def _declare(name: str, app: AppSettings, models: LocalModels) -> Agent:
-    if app.backend == "echo":
-        return replace(echo, name=name)
-    if not is_installed():
-        raise SetupError(f"The app {name} needs the 'local' extra. {INSTALL_HINT}")
-    model = models.language_model(app.model)
-    return chat.chat_agent(name, model, app.instructions or chat.INSTRUCTIONS)
+def _adopt(source: Source) -> Agent | Failure:
+    try:
+        with needing("adk"):
+            from .adk.agent import adopt
+        return adopt(source)
+    except Exception as error:
+        return report(source.name, source.path, error)
 
 
-def _serve(name: str, agent: Agent, settings: Settings, models: LocalModels) -> App:
+def _serve(name: str, agent: Agent, settings: Settings, setup: SpeechSetup, local: bool) -> App:
     app = settings.apps.get(name, AppSettings())
-    agent = replace(agent, **app.model_dump(include={"greeting", "description"}, exclude_none=True))
+    agent = replace(agent, **app.given("greeting", "description"))
     record = settings.record if app.record is None else app.record
-    if agent.live:
-        return App(name, agent, agent.live, record=record)
-    if not (settings.speech.enabled and is_installed()):
+    if isinstance(live := agent.live, Speaker):
+        live = replace(live, persona=live.persona._replace(**app.given("greeting", "voice")))
+    if live:
+        return App(name, agent, live, record=record)
+    if not setup.available(app):
         return App(name, agent, voiced(agent, None), frozenset([Modality.TEXT]), record)
-    detector = models.detector
-
-    async def new_detector() -> Detector:
-        return silero.Detector(await detector.get())
-
-    recognizer, voice = models.recognizer, models.voice(app.voice or settings.speech.voice)
-    speech = Speech(new_detector, recognizer, voice, settings.speech.silence)
-    return App(name, agent, voiced(agent, speech), record=record, models=models.in_use)
+    speech, resources = setup.of(app, local_reply=local)
+    agent = replace(agent, resources=[*agent.resources, *resources])
+    return App(name, agent, voiced(agent, speech), record=record, models=setup.models.in_use)

@@ -1,10 +1,11 @@
 """The entry point. A subcommand is imported only when it is used."""
 
 import importlib
+import keyword
 
 import click
 
-_COMMANDS = ("serve", "talk", "watch", "export", "keys")
+_COMMANDS = ("serve", "talk", "watch", "export", "keys", "import")
 
 
 class _Commands(click.Group):
@@ -14,7 +15,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        command: click.Command = importlib.import_module(f".{cmd_name}", __package__).command
+        module = f".{cmd_name}_" if keyword.iskeyword(cmd_name) else f".{cmd_name}"
+        command: click.Command = importlib.import_module(module, __package__).command
         return command
 
 

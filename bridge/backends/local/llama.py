@@ -17,12 +17,23 @@ from .smollm import default_model
 
 CONTEXT_TOKENS = 4096
 MAX_REPLY_TOKENS = 400
+_DEFAULTS = {
+    "max_tokens": MAX_REPLY_TOKENS,
+    "temperature": 0,
+    "stream": True,
+    "stream_options": {"include_usage": True},
+}
 
 
 class Llama:
     """`name` is the path of a GGUF file, `OWNER/REPOSITORY/FILE.gguf` on the hub, or None."""
 
+    context_tokens = CONTEXT_TOKENS
+    sees_images = summarizes = False
+    resources = ()
+
     def __init__(self, name: str | None, files: ModelFiles) -> None:
+        self.name = Path(name).stem if name else "SmolLM2-360M-Instruct"
         self.model = Loaded("language model", lambda: _start(_find(name, files)))
 
     async def complete(self, request: Json) -> AsyncGenerator[Json]:
@@ -37,7 +48,9 @@ class Llama:
                 loop.call_soon_threadsafe(chunks.put_nowait, chunk)
             return unwanted.is_set()
 
-        body = {"max_tokens": MAX_REPLY_TOKENS, **request, "stream": True}
+        # The chat template's own marks begin like this.
+        messages = [m | {"content": m["content"].replace("<|", "< |")} for m in request["messages"]]
+        body = _DEFAULTS | request | {"messages": messages}
         work = asyncio.create_task(self.model.run(lambda s: s.handle_chat_completions(body, take)))
         work.add_done_callback(lambda _: chunks.put_nowait(None))
         try:

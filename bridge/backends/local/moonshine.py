@@ -57,7 +57,7 @@ class Moonshine:
     def __init__(self, files: ModelFiles) -> None:
         self.model = Loaded("recognition model", lambda: _Model(files))
 
-    async def transcribe(self, speech: Frame) -> str:
+    async def transcribe(self, speech: Frame, language: str | None = None) -> str:
         if speech.seconds < _SHORTEST_SECONDS:
             return ""
         unwanted = threading.Event()

@@ -30,11 +30,23 @@ class Piper:
                 f"Wrong setting voice: {name!r} is neither an .onnx file nor a Piper voice such "
                 "as en_US-ljspeech-medium."
             )
+        self.language = _language(name)
         self.model = Loaded("voice", lambda: _load(name, files))
 
     async def speak(self, text: str) -> AsyncGenerator[Frame]:
         for frame in await self.model.run(lambda voice: _synthesize(voice, text)):
             yield frame
+
+
+def _language(name: str) -> str | None:
+    if match := _NAME.fullmatch(name):
+        return match[2]
+    try:
+        config = json.loads(Path(f"{name}.json").expanduser().read_bytes())
+    except (OSError, ValueError):
+        return None  # Loading the voice reports this.
+    family: str | None = config.get("language", {}).get("family")
+    return family
 
 
 def _load(name: str, files: ModelFiles) -> "PiperVoice":

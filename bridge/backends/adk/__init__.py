@@ -1,0 +1,1 @@
+"""Google ADK's agents, in this process or on another server."""

@@ -1,0 +1,194 @@
+"""An app on another ADK server. Each session has a twin there, under the same user and id."""
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import asynccontextmanager
+from functools import cached_property
+from itertools import takewhile
+
+import aiohttp
+import pydantic_core
+from websockets import ConnectionClosedError
+from yarl import URL
+
+from callspan.protocols import sse
+from callspan.protocols.adk import RunRequest
+from callspan.protocols.adk_live import AdkLiveDialect
+from callspan.protocols.events import USER, Event
+from callspan.protocols.live import Item
+from callspan.protocols.prompts import greeting_request
+from callspan.protocols.wire import Json
+
+from ...agent import Agent, Turn
+from ...call import Call
+from ..live.dial import dial, explain_close
+from ..speech import Persona, Speaker
+from ..upstream import Service, api_key
+
+_MAX_EVENT_BYTES = 32 * 2**20
+_CONNECT_SECONDS = 5.0
+
+
+def remote_adk_agent(
+    name: str,
+    base_url: str,
+    *,
+    remote_app: str | None = None,
+    live: bool = False,
+    description: str = "",
+    greeting: str | None = None,
+    api_key_env: str | None = None,
+    timeout: float = 300,
+) -> Agent:
+    """With `live`, calls go to the server's `/run_live`. Without, its text is voiced here."""
+    key = api_key(api_key_env) if api_key_env else None
+    server = _Server(URL(base_url), remote_app or name, key, timeout)
+    return Agent(
+        name,
+        None if live else server.reply,
+        live=Speaker(server.converse, Persona(greeting)) if live else None,
+        description=description,
+        greeting=greeting,
+        resources=[server],
+    )
+
+
+class _Server:
+    def __init__(self, url: URL, app: str, key: str | None, timeout: float) -> None:
+        self._url, self._app = url, app
+        self._service = Service("The ADK server", key)
+        self._headers = {"Authorization": f"Bearer {key}"} if key else {}
+        self._timeout = aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS, sock_read=timeout)
+
+    def start(self) -> None:
+        """The server is first asked when someone calls, so it may start later than we do."""
+
+    @cached_property
+    def _http(self) -> aiohttp.ClientSession:
+        return aiohttp.ClientSession(
+            headers=self._headers,
+            timeout=self._timeout,
+            # ADK resets a kept-alive connection after any error of its own.
+            connector=aiohttp.TCPConnector(limit=0, force_close=True),
+            cookie_jar=aiohttp.DummyCookieJar(),
+        )
+
+    async def aclose(self) -> None:
+        await self._http.close()
+
+    async def reply(self, turn: Turn) -> AsyncGenerator[Event]:
+        request = RunRequest(
+            app_name=self._app,
+            user_id=turn.user_id,
+            session_id=turn.session_id,
+            new_message=turn.written_message.content,
+            streaming=turn.streaming,
+            state_delta=await self._state_to_send(turn) or None,
+            custom_metadata=turn.metadata or None,
+        )
+        failed = None
+        async with self._request(self._url / "run_sse", request.encode()) as response:
+            async for data in self._read(response):
+                # The server finds the invocation that a function response resumes by itself.
+                event = self._parse(data).but(invocation_id="")
+                if failed:
+                    yield failed
+                # If an error frame comes next, this holds its text, which is not for the client.
+                failed = event if event.error_code and not event.parts else None
+                if not failed:
+                    yield event
+        if failed:
+            yield failed
+
+    async def converse(self, call: Call, persona: Persona) -> None:
+        dialect, options = AdkLiveDialect(signals=True), call.options
+        query: Json = {
+            "app_name": self._app,
+            "user_id": call.user_id,
+            "session_id": call.session_id,
+        }
+        # Its live models only speak, and a call that wants text gets the transcript.
+        query |= {"modalities": "AUDIO", "enable_session_resumption": "true"}
+        flags = ("proactive_audio", "enable_affective_dialog")
+        query |= {flag: "true" for flag in flags if getattr(options, flag)}
+        turn = await call.turn(Event())
+        if delta := await self._state_to_send(turn):
+            body = pydantic_core.to_json({"stateDelta": delta})
+            async with self._request(self._sessions(turn) / turn.session_id, body, method="PATCH"):
+                pass
+
+        async def send(item: Item) -> None:
+            for request in dialect.encode(item):
+                # ADK reads only snake_case at the top level.
+                await socket.send(request.model_dump_json(by_alias=False, exclude_none=True))
+
+        async def forward() -> None:
+            if persona.greeting and options.greet:
+                await send(Event.of(greeting_request(persona.greeting), author=USER))
+            async for item in call.listen(None):
+                await send(item)
+
+        async with await dial(
+            self._url / "run_live" % query, self._headers, self._service
+        ) as socket:
+            forwarding = asyncio.create_task(forward())
+            try:
+                async for data in socket:
+                    for item in dialect.decode(self._parse(data)):
+                        await call.send(item)
+            except ConnectionClosedError as closed:
+                raise explain_close(closed, self._service) from None
+            finally:
+                forwarding.cancel()
+                await asyncio.gather(forwarding, return_exceptions=True)
+
+    def _sessions(self, turn: Turn) -> URL:
+        return self._url / "apps" / self._app / "users" / turn.user_id / "sessions"
+
+    async def _state_to_send(self, turn: Turn) -> Json:
+        """See that the twin exists, and return the state that has been set only on this side."""
+        delta: Json = {}
+        body = pydantic_core.to_json({"sessionId": turn.session_id})
+        async with self._request(self._sessions(turn), body, allowed=409) as response:
+            if response.ok:
+                known = (await response.json())["state"]
+                delta = {key: value for key, value in turn.state.items() if key not in known}
+        answered = takewhile(lambda e: e.from_user or not e.text, reversed(await turn.events()))
+        for event in reversed([turn.message, *answered]):
+            if event.from_user:
+                delta |= event.actions.state_delta
+        return delta
+
+    @asynccontextmanager
+    async def _request(
+        self, url: URL, body: bytes, *, method: str = "POST", allowed: int = 200
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        headers = {"Content-Type": "application/json"}
+        try:
+            async with self._http.request(method, url, data=body, headers=headers) as response:
+                if response.status not in (200, allowed):
+                    detail = await response.text(errors="replace")
+                    raise self._service.refused(response.status, detail, response.headers)
+                yield response
+        except (TimeoutError, aiohttp.ClientConnectorError) as error:
+            raise self._service.unreachable(error) from None
+        except aiohttp.ClientError as error:
+            raise self._service.dropped(error) from None
+
+    async def _read(self, response: aiohttp.ClientResponse) -> AsyncGenerator[bytes]:
+        rest = b""
+        async for chunk in response.content.iter_any():
+            *blocks, rest = (rest + chunk).split(b"\n\n")
+            if len(rest) > _MAX_EVENT_BYTES:
+                raise self._service.refused(None, "it sent an event of over 32 MiB")
+            for message in filter(None, map(sse.decode, blocks)):
+                yield message.data
+
+    def _parse(self, data: str | bytes) -> Event:
+        try:
+            event = Event.model_validate_json(data)
+        except ValueError:
+            raise self._service.refused(None, "it sent something that is no event") from None
+        if error := (event.model_extra or {}).get("error"):
+            raise self._service.refused(429 if "RESOURCE_EXHAUSTED" in str(error) else None, error)
+        return event

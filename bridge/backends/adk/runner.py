@@ -1,0 +1,225 @@
+"""Runs an ADK app's turns and calls with ADK's own runner."""
+
+import asyncio
+import copy
+import os
+from collections.abc import AsyncGenerator, Iterator, Mapping
+from contextlib import aclosing, contextmanager
+
+from google.adk.agents.live_request_queue import LiveRequest, LiveRequestQueue
+from google.adk.agents.run_config import (  # type: ignore[attr-defined]
+    RunConfig,
+    StreamingMode,
+    ToolThreadPoolConfig,
+)
+from google.adk.apps import App as AdkApp
+from google.adk.auth.credential_service.in_memory_credential_service import (
+    InMemoryCredentialService,
+)
+from google.adk.events import Event as AdkEvent
+from google.adk.memory import InMemoryMemoryService
+from google.adk.runners import Runner
+from google.adk.sessions import InMemorySessionService
+from google.adk.utils._sync_runner import use_executor_for_sync_callables
+from google.genai import errors, types
+from websockets import ConnectionClosed
+
+from callspan.protocols import gemini
+from callspan.protocols.adk_live import AdkLiveDialect
+from callspan.protocols.errors import InvalidInput
+from callspan.protocols.events import USER, Event
+from callspan.protocols.negotiation import CallOptions
+from callspan.protocols.prompts import greeting_request
+from callspan.protocols.speech_model import status_of_close
+from callspan.protocols.wire import Json
+
+from ...agent import Turn
+from ...call import Call
+from ...tools import THREADS
+from ..live.dial import explain_close
+from ..speech import Persona
+from ..upstream import Service
+from . import events
+from .services import StoredArtifacts, TurnSessions
+
+_MODEL = Service("The agent's model")
+_MAX_WAITING_REQUESTS = 50
+_TOOL_THREADS = 64
+
+
+class Host:
+    """`live_model` names the Gemini Live model, or the like, that the app uses."""
+
+    def __init__(
+        self, name: str, app: AdkApp, environment: Mapping[str, str], live_model: str | None
+    ) -> None:
+        self._environment, self._live_model = environment, live_model
+        self._translator = events.Translator()
+        self._runner = Runner(
+            app=app,
+            app_name=name,
+            session_service=InMemorySessionService(),
+            memory_service=InMemoryMemoryService(),
+            credential_service=InMemoryCredentialService(),
+        )
+
+    def start(self) -> None:
+        """ADK connects its toolsets when they are first used."""
+
+    async def aclose(self) -> None:
+        await self._runner.close()
+
+    async def reply(self, turn: Turn) -> AsyncGenerator[Event]:
+        runner, sessions = self._runner_for(turn)
+        earlier = await turn.events()
+        _check_responses(turn.message, earlier)
+        message = events.theirs(turn.written_message)
+        invocations = {event.invocation_id for event in earlier}
+        resumed = not turn.call and turn.message.invocation_id in invocations
+        config = RunConfig(
+            streaming_mode=StreamingMode.SSE if turn.streaming else StreamingMode.NONE,
+            custom_metadata=turn.metadata or None,
+            tool_thread_pool_config=ToolThreadPoolConfig(max_workers=_TOOL_THREADS),
+        )
+        running = runner.run_async(
+            user_id=turn.user_id,
+            session_id=turn.session_id,
+            invocation_id=turn.message.invocation_id if resumed else None,
+            new_message=copy.deepcopy(message.content),
+            run_config=config,
+        )
+        with _model_failures():
+            async with aclosing(_with_unyielded(running, sessions)) as stream:
+                async for event in stream:
+                    if event.author != USER:
+                        ours = self._translator.ours(event)
+                        # ADK has named the invocation afresh, but the stored message has a name.
+                        yield (
+                            ours
+                            if ours.invocation_id in invocations
+                            else ours.but(invocation_id="")
+                        )
+                    elif note := events.amendment(message, event, turn.message.id):
+                        yield note
+
+    async def converse(self, call: Call, persona: Persona) -> None:
+        runner, sessions = self._runner_for(await call.turn(Event()))
+        dialect, queue = AdkLiveDialect(signals=not self._live_model), _Queue()
+
+        async def forward() -> None:
+            async for item in call.listen(None, patience=1.0 if self._live_model else None):
+                for request in dialect.encode(item):
+                    await queue.put(request.model_dump(by_alias=False, exclude_none=True))
+
+        if persona.greeting and call.options.greet:
+            queue.send_content(types.UserContent(greeting_request(persona.greeting)))
+        running = runner.run_live(
+            user_id=call.user_id,
+            session_id=call.session_id,
+            live_request_queue=queue,
+            run_config=self._live_config(call.options, persona),
+        )
+        # ADK's setting for this would also move async tools to a loop of their own.
+        with _model_failures(), use_executor_for_sync_callables(THREADS):
+            async with asyncio.TaskGroup() as tasks:
+                forwarding = tasks.create_task(forward())
+                async with aclosing(_with_unyielded(running, sessions)) as stream:
+                    async for event in stream:
+                        # The call has stored what the caller typed.
+                        if event.author != USER or event.input_transcription:
+                            for item in dialect.decode(self._translator.ours(event)):
+                                await call.send(item)
+                forwarding.cancel()
+
+    def _runner_for(self, turn: Turn) -> tuple[Runner, TurnSessions]:
+        # ADK makes its clients on first use, by when another app's `.env` may have been read.
+        os.environ.update(self._environment)
+        runner = copy.copy(self._runner)
+        runner.app_name = turn.app
+        runner.session_service = sessions = TurnSessions(turn, self._translator)
+        runner.artifact_service = StoredArtifacts(turn.sessions.artifacts)
+        return runner, sessions
+
+    def _live_config(self, options: CallOptions, persona: Persona) -> RunConfig:
+        config = RunConfig(response_modalities=[types.Modality(m) for m in options.modalities])
+        if self._live_model:
+            # It only speaks, and a call that wants text gets the transcript.
+            config.response_modalities = [types.Modality.AUDIO]
+            config.session_resumption = types.SessionResumptionConfig()
+            config.context_window_compression = types.ContextWindowCompressionConfig(
+                sliding_window=types.SlidingWindow()
+            )
+        if not self._live_model or gemini.takes_flags(self._live_model):
+            config.enable_affective_dialog = options.enable_affective_dialog or None
+            if options.proactive_audio:
+                config.proactivity = types.ProactivityConfig(proactive_audio=True)
+        if persona.voice:
+            voice = {"prebuilt_voice_config": {"voice_name": persona.voice}}
+            config.speech_config = types.SpeechConfig.model_validate({"voice_config": voice})
+        return config
+
+
+class _Queue(LiveRequestQueue):
+    """ADK's own queue has no limit, so a fast caller would fill the memory."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._taken = asyncio.Event()
+
+    async def put(self, request: Json) -> None:
+        while self._queue.qsize() >= _MAX_WAITING_REQUESTS:
+            self._taken.clear()
+            await self._taken.wait()
+        self.send(LiveRequest.model_validate(request))
+
+    async def get(self) -> LiveRequest:
+        request = await super().get()
+        self._taken.set()
+        return request
+
+
+async def _with_unyielded(
+    running: AsyncGenerator[AdkEvent], sessions: TurnSessions
+) -> AsyncGenerator[AdkEvent]:
+    """Give a runner's events, and in their places those that it only appends to the session."""
+    appended, failed = sessions.appended, None
+    async with aclosing(running):
+        async for event in running:
+            place = next((n for n, other in enumerate(appended) if other.id == event.id), -1)
+            before, appended[: place + 1] = appended[: max(place, 0)], []
+            for earlier in filter(None, (failed, *before)):
+                yield earlier
+            # If an exception comes next, this holds its text, which is not for the client.
+            failed = (
+                event if event.error_code and not (event.content or event.turn_complete) else None
+            )
+            if not failed:
+                yield event
+    for event in filter(None, (failed, *appended)):
+        yield event
+
+
+@contextmanager
+def _model_failures() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        cause: BaseException = error
+        while isinstance(cause, BaseExceptionGroup):
+            cause = cause.exceptions[0]
+        if isinstance(cause, ConnectionClosed):
+            raise explain_close(cause, _MODEL) from None
+        if isinstance(cause, errors.APIError):
+            is_close = cause.code >= 1000
+            status = status_of_close(cause.code, str(cause)) if is_close else cause.code
+            raise _MODEL.refused(status, cause) from None
+        # LiteLLM, OpenAI and Anthropic all call it this.
+        if isinstance(status := getattr(cause, "status_code", None), int):
+            raise _MODEL.refused(status, cause) from None
+        raise
+
+
+def _check_responses(message: Event, earlier: list[Event]) -> None:
+    calls = {part.function_call.id for e in earlier for part in e.parts if part.function_call}
+    if any(p.function_response and p.function_response.id not in calls for p in message.parts):
+        raise InvalidInput("A functionResponse must have the id of an earlier functionCall.")

@@ -1,0 +1,1 @@
+"""Agents that answer with a chat model."""

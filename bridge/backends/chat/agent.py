@@ -1,0 +1,173 @@
+"""An agent that asks a chat model, runs the tools that it wants, and asks again."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass
+from functools import partial
+
+from callspan.protocols.errors import Failure, InvalidInput
+from callspan.protocols.events import Actions, Event, FunctionCall
+from callspan.protocols.questions import Form
+
+from ...agent import Agent, Member, Turn
+from ...tools import Tool
+from ..toolbox import AnyTool, Toolbox, answering, calling, check_answers_turns, use
+from . import team
+from .completion import ChatModel, Completion, ask
+from .context import Context
+
+MAX_STEPS = 25
+_TITLE = "Give this question a title of at most six words, in its language. Write only the title."
+_TITLE_CHARACTERS = 2000
+
+
+def chat_agent(
+    name: str,
+    model: ChatModel,
+    *,
+    instructions: str = "",
+    description: str = "",
+    greeting: str | None = None,
+    tools: Sequence[AnyTool] = (),
+    delegates: Sequence[Agent] = (),
+    handoffs: Sequence[Agent] = (),
+    models: Mapping[int, ChatModel] | None = None,
+    speculative: bool = False,
+) -> Agent:
+    """Build an agent on a chat model.
+
+    It can ask its `delegates` as it would a tool, and give the conversation to its `handoffs`.
+    A Nexent request chooses among `models` with its `model_id`.
+    """
+    for member in handoffs:
+        check_answers_turns(member)
+    toolbox, models = Toolbox(tools, delegates), models or {}
+    chat = _Chat(name, model, models, instructions, toolbox, handoffs)
+
+    async def title(question: str) -> str:
+        return await ask(model, _TITLE, question[:_TITLE_CHARACTERS])
+
+    agent = Agent(
+        name,
+        lambda turn: team.route(agent, chat.answer, turn),
+        description=description,
+        greeting=greeting,
+        speculative=speculative,
+        resources=[
+            *toolbox.resources,
+            *(r for m in (model, *models.values()) for r in m.resources),
+        ],
+        tools=toolbox.own,
+        members=[*toolbox.members, *(Member(member, "handoff") for member in handoffs)],
+        model_ids=frozenset(models),
+        title=title if model.summarizes else None,
+    )
+    team.check_names(agent)
+    return agent
+
+
+@dataclass(frozen=True)
+class _Chat:
+    name: str
+    model: ChatModel
+    models: Mapping[int, ChatModel]
+    instructions: str
+    toolbox: Toolbox
+    handoffs: Sequence[Agent]
+
+    async def answer(self, turn: Turn) -> AsyncGenerator[Event | Form]:
+        sign = partial(Event.signed, author=self.name, invocation_id=await _resumed(turn))
+        async with aclosing(self._work(turn)) as pieces:
+            async for piece in pieces:
+                if isinstance(piece, Event):
+                    piece = sign(piece)
+                    turn.steps += [piece] * (not piece.partial)
+                yield piece
+
+    async def _work(self, turn: Turn) -> AsyncGenerator[Event | Form]:
+        model = self.model if turn.model_id is None else self.models.get(turn.model_id, self.model)
+        tools = await self.toolbox.tools()
+        if targets := [*self.handoffs, *filter(None, [turn.handed_by])]:
+            tools[team.TRANSFER] = team.transfer_tool(targets)
+        declared = [{"type": "function", "function": tool.declaration} for tool in tools.values()]
+        context = Context(turn, model, self.instructions, declared)
+        for _ in range(MAX_STEPS):
+            request, cut = await context.request()
+            if cut:
+                yield cut
+            completion = Completion(model)
+            async with aclosing(completion.stream(request)) as parts:
+                async for part in parts:
+                    yield Event.of(part, partial=True)
+            calls = completion.calls
+            yield completion.finishing(calling(calls, tools, *completion.parts))
+            if not calls:
+                return
+            results: list[object] = []
+            async with aclosing(_use_all(calls, tools, turn)) as used:
+                async for call, result in used:
+                    results.append(result)
+                    if result is not _NOT_YET:
+                        yield _result_event(call, result)
+            if form := next((result for result in results if isinstance(result, Form)), None):
+                yield form
+            handed_on = any(step.actions.transfer_to_agent for step in turn.steps[-len(calls) :])
+            if form or handed_on or all(result is _NOT_YET for result in results):
+                return
+        raise Failure(f"The model used tools {MAX_STEPS} times in a row without answering.")
+
+
+_NOT_YET = object()
+"""What a long-running tool has given when it returns nothing."""
+
+
+async def _use_all(
+    calls: Sequence[FunctionCall], tools: Mapping[str, Tool], turn: Turn
+) -> AsyncGenerator[tuple[FunctionCall, object]]:
+    """Run tools side by side. Each result is given as it comes, so an interruption keeps it."""
+
+    async def run(call: FunctionCall) -> tuple[FunctionCall, object]:
+        result = await use(tools, call, turn)
+        return call, _NOT_YET if result is None and tools[call.name].long_running else result
+
+    tasks = [asyncio.create_task(run(call)) for call in calls]
+    try:
+        for finishing in asyncio.as_completed(tasks):
+            yield await finishing
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+
+
+def _result_event(call: FunctionCall, result: object) -> Event:
+    if isinstance(result, Form):
+        return answering(call, "The user has been asked, and answers in the next message.")
+    event = answering(call, result)
+    match result:
+        case {"transferred_to": str(name)} if call.name == team.TRANSFER:
+            return event.but(actions=Actions(transfer_to_agent=name))
+    return event
+
+
+async def _resumed(turn: Turn) -> str:
+    """Return the invocation that the message's function responses resume, if it has any."""
+    results = [part.function_response for part in turn.message.parts if part.function_response]
+    if not results:
+        return ""
+    waiting = [
+        (call, event.invocation_id)
+        for event in reversed(await turn.events())
+        for call in (part.function_call for part in event.parts)
+        if call and call.id in (event.long_running_tool_ids or ())
+    ]
+    for result in results:
+        found = [
+            i for call, i in waiting if call.name == result.name and result.id in (None, call.id)
+        ]
+        if not found:
+            raise InvalidInput(
+                "A functionResponse must have the id and the name of a long-running call."
+            )
+    return found[0]

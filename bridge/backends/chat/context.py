@@ -1,0 +1,110 @@
+"""Keeps a conversation within a model's context.
+
+Dropping a little on every turn would change the prompt's beginning each time, and no provider's
+cache would hit. So much is folded into a summary at once, and the cut is stored with the history.
+"""
+
+from collections.abc import Sequence
+
+from callspan.protocols.errors import TooLarge
+from callspan.protocols.events import Event
+from callspan.protocols.prompts import as_json
+from callspan.protocols.wire import Json
+
+from ...agent import Turn
+from .completion import ChatModel, ask
+from .messages import clip, count_tokens, read_files, write_messages
+
+# Shares of the context. What lies above `_FULL` is left for the answer.
+_FULL, _KEPT, _SUMMARY, _PAGE = 0.8, 0.25, 0.1, 0.65
+# A history that was long before this model saw it is summarised only this far back.
+_MAX_PAGES = 4
+_SUMMARIZE = (
+    "Summarise this conversation for the assistant who will continue it, in its language and in "
+    "under 300 words. Keep names, numbers, decisions, results of tools and open requests."
+)
+
+
+class Context:
+    def __init__(self, turn: Turn, model: ChatModel, instructions: str, tools: list[Json]) -> None:
+        self._turn, self._model = turn, model
+        self._instructions, self._tools = instructions, tools
+
+    async def request(self) -> tuple[Json, Event | None]:
+        """Return the next request, and the event to store if history had to be cut for it."""
+        turn = self._turn
+        summary, past = _since_last_cut([*await turn.events(), *turn.steps], await turn.events())
+        present = [turn.message, *turn.steps]
+        self._files = await read_files([*past, *present], turn)
+        if self._fits(request := self._write(summary, [*past, *present])):
+            return request, None
+        if not self._fits(self._write("", present)) or not past:
+            raise TooLarge(
+                "The message, with its files and tool results, is too long for the model's "
+                "context (context_tokens)."
+            )
+        start = self._first_to_keep(past, present)
+        summary = await self._summarize(summary, past[:start])
+        cut = Event().noting(compacted={"through": past[start - 1].id, "summary": summary})
+        return self._write(summary, [*past[start:], *present]), cut
+
+    def _write(self, summary: str, events: Sequence[Event]) -> Json:
+        earlier = f"The conversation so far, in summary:\n{summary}" if summary else ""
+        system = "\n\n".join(filter(None, (self._instructions, earlier)))
+        messages = [{"role": "system", "content": system}] * bool(system)
+        messages += write_messages(events, self._files, self._model)
+        return {"messages": messages} | ({"tools": self._tools} if self._tools else {})
+
+    def _fits(self, request: Json) -> bool:
+        return count_tokens(request) <= self._tokens(_FULL)
+
+    def _tokens(self, share: float) -> int:
+        return int(self._model.context_tokens * share)
+
+    def _first_to_keep(self, past: Sequence[Event], present: Sequence[Event]) -> int:
+        """Return where the recent exchanges begin. That is always at a question."""
+        free = self._tokens(_FULL - _SUMMARY) - count_tokens(self._write("", present))
+        room, start = min(free, self._tokens(_KEPT)), len(past)
+        for index in reversed(range(1, len(past))):
+            if past[index].from_user and past[index].text:
+                room -= count_tokens(write_messages(past[index:start], self._files, self._model))
+                if room < 0:
+                    break
+                start = index
+        return start
+
+    async def _summarize(self, summary: str, events: Sequence[Event]) -> str:
+        if not self._model.summarizes:
+            return ""
+        pages: list[list[str]] = [[]]
+        room = size = self._tokens(_PAGE)
+        for message in write_messages(events, self._files, self._model):
+            line = clip(_as_line(message), size)
+            if (room := room - count_tokens(line)) < 0:
+                pages.append([])
+                room = size - count_tokens(line)
+            pages[-1].append(line)
+        for page in filter(None, pages[-_MAX_PAGES:]):
+            text = "\n".join([f"Summary of what came before: {summary}"] * bool(summary) + page)
+            summary = clip(await ask(self._model, _SUMMARIZE, text), self._tokens(_SUMMARY))
+        return summary
+
+
+def _since_last_cut(marks: Sequence[Event], past: Sequence[Event]) -> tuple[str, list[Event]]:
+    """Return the latest summary among `marks`, and the part of `past` that it does not cover."""
+    positions = {event.id: index for index, event in enumerate(past)}
+    for event in reversed(marks):
+        match event.notes.get("compacted"):
+            case {"through": str(last), "summary": str(summary)} if (
+                last in positions and not event.from_user
+            ):
+                return summary, [*past[positions[last] + 1 :]]
+    return "", [*past]
+
+
+def _as_line(message: Json) -> str:
+    content = message["content"]
+    if not isinstance(content, str):
+        content = " ".join(part.get("text", "[image]") for part in content)
+    calls = (as_json(call["function"]) for call in message.get("tool_calls", ()))
+    return " ".join([f"{message['role']}:", content, *calls])

@@ -1,0 +1,131 @@
+"""Writes events as chat messages. The same events always give the same bytes, so caches hit."""
+
+from collections.abc import Mapping, Sequence
+
+from callspan.protocols import prompts
+from callspan.protocols.errors import Failure
+from callspan.protocols.events import Blob, Event, FunctionCall, FunctionResponse
+from callspan.protocols.wire import Json
+
+from ...agent import Turn
+from .completion import ChatModel
+
+_INTERRUPTED = '{"error":"No result came. The call may or may not have taken effect."}'
+_PENDING = '{"status":"Started. The result will come later."}'
+_IMAGE_TOKENS = 1000
+_DIGITS = b"0123456789"
+
+
+def count_tokens(value: object) -> int:
+    """Estimate on the high side, for any tokenizer. Many spend a whole token on each digit."""
+    if isinstance(value, dict):
+        return _IMAGE_TOKENS if "image_url" in value else 1 + count_tokens(list(value.values()))
+    if isinstance(value, list):
+        return sum(map(count_tokens, value))
+    data = str(value).encode()
+    others = len(data.translate(None, _DIGITS))
+    return 1 + others // 3 + len(data) - others
+
+
+def clip(text: str, tokens: int) -> str:
+    """Shorten a text to about so many tokens, and say that it was."""
+    share = tokens / count_tokens(text)
+    return text if share >= 1 else text[: int(len(text) * share)] + " [… cut for length]"
+
+
+async def read_files(events: Sequence[Event], turn: Turn) -> dict[str, list[Blob | str]]:
+    """Return the files of each message by its id, or a note in place of one that is left out."""
+    files: dict[str, list[Blob | str]] = {turn.message.id: [*turn.attachments]}
+    for event, following in zip(events, [*events[1:], None], strict=True):
+        if event.from_user and event is not turn.message:
+            links = (part.file_data for part in event.parts if part.file_data)
+            found: list[Blob | str] = [*event.attachments]
+            for link in links:
+                try:
+                    found.append(await turn.upload(link.file_uri))
+                except Failure:
+                    found.append(prompts.unreadable(link.display_name, link.mime_type))
+            # A file that the model refused once would make it refuse every later turn too.
+            refused = following and following.error_code in ("upstream_failed", "too_large")
+            files[event.id] = ["[A file was left out.]"] * len(found) if refused else found
+    return files
+
+
+def write_messages(
+    events: Sequence[Event], files: Mapping[str, list[Blob | str]], model: ChatModel
+) -> list[Json]:
+    writer = _Writer(model)
+    for event in events:
+        for part in event.parts:
+            if part.function_response:
+                writer.add_result(part.function_response)
+        if event.from_user:
+            writer.add_question(event.text, files.get(event.id, []))
+        elif not event.error_code or event.text:
+            writer.add_answer(event)
+    return writer.messages
+
+
+class _Writer:
+    """Keeps to what strict servers demand: roles alternate, and every call has one result."""
+
+    def __init__(self, model: ChatModel) -> None:
+        self._model = model
+        self.messages: list[Json] = []
+        self._unanswered: list[tuple[FunctionCall, Json]] = []
+
+    def add_question(self, text: str, files: Sequence[Blob | str]) -> None:
+        parts = [_text(text)] * bool(text) + [self._file(file) for file in files]
+        if not parts:
+            return
+        self._unanswered.clear()
+        if self.messages and self.messages[-1]["role"] == "user":
+            earlier = self.messages.pop()["content"]
+            parts = ([_text(earlier)] if isinstance(earlier, str) else earlier) + parts
+        plain = all("text" in part for part in parts)
+        content = "\n\n".join(part["text"] for part in parts) if plain else parts
+        self.messages.append({"role": "user", "content": content})
+
+    def add_answer(self, event: Event) -> None:
+        calls = [part.function_call for part in event.parts if part.function_call]
+        if not (event.text or calls):
+            return
+        self._unanswered.clear()
+        text = event.text
+        if self.messages and self.messages[-1]["role"] == "assistant":
+            text = f"{self.messages.pop()['content']}\n\n{text}".strip()
+        message: Json = {"role": "assistant", "content": text}
+        self.messages.append(message)
+        if event.notes.get("reasoning") and event.model_version == self._model.name:
+            # DeepSeek refuses a tool call that comes back without the thought behind it.
+            message["reasoning_content"] = "".join(p.text or "" for p in event.parts if p.thought)
+        for number, call in enumerate(calls):
+            call_id = call.id or f"call_{event.id[:8]}_{number}"
+            function = {"name": call.name, "arguments": prompts.as_json(call.args)}
+            message.setdefault("tool_calls", []).append(
+                {"id": call_id, "type": "function", "function": function}
+            )
+            slow = call.id in (event.long_running_tool_ids or ())
+            reply = {"role": "tool", "tool_call_id": call_id}
+            self.messages.append(reply | {"content": _PENDING if slow else _INTERRUPTED})
+            self._unanswered.append((call, self.messages[-1]))
+
+    def add_result(self, result: FunctionResponse) -> None:
+        room = self._model.context_tokens // 4
+        for index, (call, message) in enumerate(self._unanswered):
+            if call.name == result.name and result.id in (None, call.id):
+                message["content"] = clip(prompts.as_json(result.response), room)
+                del self._unanswered[index]
+                return
+        self.add_question(clip(prompts.late_result(result), room), [])
+
+    def _file(self, file: Blob | str) -> Json:
+        if isinstance(file, str):
+            return _text(file)
+        if self._model.sees_images and prompts.is_image(file):
+            return {"type": "image_url", "image_url": {"url": prompts.data_url(file)}}
+        return _text(prompts.file_as_text(file))
+
+
+def _text(text: str) -> Json:
+    return {"type": "text", "text": text}

@@ -1,0 +1,87 @@
+"""Handoff: the agent that was last handed the conversation keeps it, also in later turns."""
+
+import copy
+from collections import Counter
+from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
+from contextlib import aclosing
+
+from callspan.protocols.errors import Failure, SetupError
+from callspan.protocols.events import Event
+from callspan.protocols.questions import Form
+from callspan.protocols.wire import Json
+
+from ...agent import Agent, Turn
+from ...tools import BadArguments, Tool
+
+TRANSFER = "transfer_to_agent"
+MAX_HANDOFFS = 10
+
+Answer = Callable[[Turn], AsyncGenerator[Event | Form]]
+
+
+def transfer_tool(targets: Sequence[Agent]) -> Tool:
+    names = [agent.name for agent in targets]
+
+    async def run(arguments: Json, turn: Turn) -> object:
+        if (name := arguments.get("agent_name")) not in names:
+            raise BadArguments(f"agent_name must be one of: {', '.join(names)}.")
+        return {"transferred_to": name}
+
+    choices = "".join(f"\n- {agent.name}: {agent.description}" for agent in targets)
+    parameters = {
+        "type": "object",
+        "properties": {"agent_name": {"type": "string", "enum": names}},
+        "required": ["agent_name"],
+    }
+    return Tool(
+        TRANSFER, f"Hand the conversation to a better suited agent:{choices}", parameters, run
+    )
+
+
+def check_names(agent: Agent) -> None:
+    """History knows agents only by their names."""
+    distinct = {id(member): member.name for member in _reachable(agent)}
+    for name, count in Counter(distinct.values()).items():
+        if count > 1:
+            raise SetupError(f"Two agents that hand off to each other are named {name}.")
+
+
+async def route(agent: Agent, own: Answer, turn: Turn) -> AsyncGenerator[Event | Form]:
+    """Let whoever has the conversation answer, for as long as that is `agent` or one below it."""
+    below = {
+        a.name: m.agent for m in agent.members if m.kind == "handoff" for a in _reachable(m.agent)
+    }
+    holder = _holder([*await turn.events(), *turn.steps])
+    for _ in range(MAX_HANDOFFS):
+        before = len(turn.steps)
+        member = below.get(holder or "")
+        async with aclosing(_hand_to(member, agent, turn) if member else own(turn)) as pieces:
+            async for piece in pieces:
+                yield piece
+        holder = _holder(turn.steps[before:])
+        if holder not in (agent.name, *below) or (member and below.get(holder or "") is member):
+            return
+    raise Failure(f"The agents handed one message on {MAX_HANDOFFS} times without answering it.")
+
+
+async def _hand_to(member: Agent, giver: Agent, turn: Turn) -> AsyncGenerator[Event]:
+    handed = copy.copy(turn)
+    handed.handed_by = giver
+    async with aclosing(member.answer(handed)) as events:
+        async for event in events:
+            event = event.signed(member.name, "")
+            # A chat agent notes its own steps.
+            if not event.partial and all(step.id != event.id for step in turn.steps):
+                turn.steps.append(event)
+            yield event
+
+
+def _holder(events: Sequence[Event]) -> str | None:
+    return next(filter(None, (e.actions.transfer_to_agent for e in reversed(events))), None)
+
+
+def _reachable(agent: Agent) -> Iterator[Agent]:
+    yield agent
+    for member in agent.members:
+        if member.kind != "delegate":
+            yield from _reachable(member.agent)

@@ -1,0 +1,1 @@
+"""Agents on speech-to-speech models, which hear and speak for themselves."""

@@ -1,0 +1,108 @@
+"""Speech recognition in 99 languages with Whisper, run by CTranslate2."""
+
+import os
+import re
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from callspan.audio.frame import Frame
+from callspan.protocols.errors import SetupError
+
+from .files import ModelFiles
+from .loading import Loaded
+from .whisper_files import converted
+
+_RATE, _WINDOW, _HOP = 16_000, 400, 160
+# Whisper was trained on 30 s. A shorter window is quicker, but can make it repeat itself.
+_SHORTEST_WINDOW, _WHOLE_WINDOW, _TRAILING_SILENCE = 10, 30, 2
+_REPETITION = re.compile(r"(.{4,})\1|^(.+)\2+$", re.IGNORECASE)
+# Nobody speaks faster, so a longer result is the model repeating itself.
+_TOKENS_PER_SECOND = 14
+_MAX_TOKENS = 448
+# Unprompted, it writes Mandarin in traditional characters as often as in simplified ones.
+_PROMPTS = {"zh": "以下是普通话的句子。"}
+
+
+class _Model:
+    def __init__(self, folder: Path) -> None:
+        import ctranslate2
+        from tokenizers import Tokenizer
+
+        threads = min(os.cpu_count() or 1, 8)
+        self._model = ctranslate2.models.Whisper(str(folder), intra_threads=threads)
+        self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+
+    def check_language(self, language: str) -> None:
+        if self._tokenizer.token_to_id(f"<|{language}|>") is None:
+            raise SetupError(f"Wrong setting language: Whisper does not know {language!r}.")
+
+    def transcribe(self, speech: Frame, language: str | None) -> str:
+        seconds = max(round(speech.seconds) + _TRAILING_SILENCE, _SHORTEST_WINDOW)
+        if seconds < _WHOLE_WINDOW:
+            text = self._transcribe(speech, language, seconds)
+            if not _REPETITION.search("".join(filter(str.isalnum, text))):
+                return text
+        return self._transcribe(speech, language, _WHOLE_WINDOW)
+
+    def _transcribe(self, speech: Frame, language: str | None, seconds: int) -> str:
+        import ctranslate2
+
+        features = _log_mel(speech, seconds, self._model.n_mels)
+        encoded = self._model.encode(ctranslate2.StorageView.from_array(features))
+        language = language or self._model.detect_language(encoded)[0][0][0].strip("<|>")
+        prompt = ["<|startoftranscript|>", f"<|{language}|>", "<|transcribe|>", "<|notimestamps|>"]
+        if earlier := _PROMPTS.get(language):
+            tokens = self._tokenizer.encode(earlier, add_special_tokens=False).tokens
+            prompt = ["<|startofprev|>", *tokens, *prompt]
+        # It writes at most half of `max_length`.
+        length = 2 * (len(prompt) + int(speech.seconds * _TOKENS_PER_SECOND))
+        [result] = self._model.generate(
+            encoded, [prompt], beam_size=1, max_length=min(length, _MAX_TOKENS)
+        )
+        text: str = self._tokenizer.decode(result.sequences_ids[0])
+        return text
+
+
+class Whisper:
+    """`name` is a size such as `small`, or a folder with a model in CTranslate2's format."""
+
+    def __init__(self, name: str, files: ModelFiles) -> None:
+        self.languages: set[str] = set()
+        """Those that apps will ask for. They are checked when the model loads."""
+        self.model = Loaded("recognition model", lambda: self._load(name, files))
+
+    def _load(self, name: str, files: ModelFiles) -> _Model:
+        folder = Path(name).expanduser()
+        model = _Model(folder if (folder / "model.bin").is_file() else converted(name, files))
+        for language in self.languages:
+            model.check_language(language)
+        return model
+
+    async def transcribe(self, speech: Frame, language: str | None = None) -> str:
+        return await self.model.run(lambda model: model.transcribe(speech, language))
+
+
+def _log_mel(speech: Frame, seconds: int, bands: int) -> NDArray[np.float32]:
+    signal = speech.floats[: seconds * _RATE]
+    signal = np.pad(np.pad(signal, (0, seconds * _RATE - len(signal))), _WINDOW // 2, "reflect")
+    frames = sliding_window_view(signal, _WINDOW)[::_HOP][:-1] * np.hanning(_WINDOW + 1)[:-1]
+    power = np.abs(np.fft.rfft(frames)) ** 2
+    levels = np.log10(np.maximum(np.einsum("bf,tf->bt", _mel_filters(bands), power), 1e-10))
+    scaled = (np.maximum(levels, levels.max() - 8) + 4) / 4
+    return np.ascontiguousarray(scaled[None], np.float32)
+
+
+@cache
+def _mel_filters(bands: int) -> NDArray[Any]:
+    """Triangles of equal area on Slaney's scale, which is linear below 1 kHz."""
+    step = np.log(6.4) / 27
+    mels = np.linspace(0, 15 + np.log(_RATE / 2 / 1000) / step, bands + 2)
+    edges = np.where(mels < 15, mels * 200 / 3, 1000 * np.exp((mels - 15) * step))
+    hertz = np.fft.rfftfreq(_WINDOW, 1 / _RATE)
+    triangles = (edges[band : band + 3] for band in range(bands))
+    return np.array([np.interp(hertz, t, [0, 2 / (t[2] - t[0]), 0]) for t in triangles])

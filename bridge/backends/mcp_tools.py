@@ -1,0 +1,145 @@
+"""Tools from a Model Context Protocol server, through the official SDK."""
+
+import asyncio
+import logging
+import re
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from time import monotonic
+from typing import TYPE_CHECKING
+
+from yarl import URL
+
+from callspan.protocols.errors import Failure, SetupError
+from callspan.protocols.wire import Json
+
+from ..agent import Turn
+from ..extras import needing
+from ..tools import Tool
+from .upstream import api_key
+
+if TYPE_CHECKING:
+    from mcp import Client
+
+log = logging.getLogger(__name__)
+
+_CONNECT_SECONDS = 30.0
+_RETRY_SECONDS = 10.0
+
+
+class MCPTools:
+    """The tools of one server: a `command` that callspan keeps running, or one at a `url`.
+
+    All sessions share the connection. While the server is down, agents answer without its tools.
+    """
+
+    def __init__(
+        self,
+        command: Sequence[str] = (),
+        *,
+        url: str | None = None,
+        env: Mapping[str, str] | None = None,
+        cwd: Path | None = None,
+        api_key_env: str | None = None,
+        only: Sequence[str] | None = None,
+        timeout: float = Tool.timeout,
+    ) -> None:
+        if bool(command) == bool(url) or isinstance(command, str):
+            raise SetupError("Give an MCP server either a command, as a list of words, or a url.")
+        with needing("mcp"):
+            from mcp import Client, StdioServerParameters
+            from mcp.client.oauth import BearerAuth
+
+        if url:
+            auth = BearerAuth(api_key(api_key_env)) if api_key_env else None
+            self._name, self._new_client = str(URL(url).origin()), partial(Client, url, auth=auth)
+        else:
+            variables = {**(env or {})} | (
+                {api_key_env: api_key(api_key_env)} if api_key_env else {}
+            )
+            program = StdioServerParameters(
+                command=command[0], args=[*command[1:]], env=variables, cwd=cwd
+            )
+            self._name, self._new_client = command[0], partial(Client, program)
+        self._only, self._timeout = only, timeout
+        self._client: Client | None = None
+        self._tools: list[Tool] = []
+        self._holder: asyncio.Task[None] | None = None
+        self._settled, self._released = asyncio.Event(), asyncio.Event()
+        self._retry_at = 0.0
+
+    def start(self) -> None:
+        if (self._holder is None or self._holder.done()) and monotonic() >= self._retry_at:
+            self._settled, self._released = asyncio.Event(), asyncio.Event()
+            self._holder = asyncio.create_task(self._hold())
+
+    async def aclose(self) -> None:
+        if self._holder:
+            self._released.set()
+            if not self._settled.is_set():
+                self._holder.cancel()
+            await asyncio.wait([self._holder])
+
+    async def tools(self) -> list[Tool]:
+        self.start()
+        if not self._retry_at:  # Nobody waits for a server that has already failed to start.
+            await self._settled.wait()
+        return self._tools
+
+    async def _hold(self) -> None:
+        """The SDK's connection must be opened and closed by one task."""
+        try:
+            async with asyncio.timeout(_CONNECT_SECONDS) as deadline, self._new_client() as client:
+                self._tools = await self._list(client)
+                deadline.reschedule(None)
+                self._client, self._retry_at = client, 0.0
+                self._settled.set()
+                await self._released.wait()
+        except Exception as error:
+            cause: BaseException = error
+            while isinstance(cause, BaseExceptionGroup):
+                cause = cause.exceptions[0]
+            log.error("The MCP server %s is not available: %r", self._name, cause)
+            if not self._client:
+                self._tools, self._retry_at = [], monotonic() + _RETRY_SECONDS
+        finally:
+            self._client = None
+            self._settled.set()
+
+    async def _list(self, client: "Client") -> list[Tool]:
+        page = await client.list_tools()
+        offered = [*page.tools]
+        while page.next_cursor:
+            page = await client.list_tools(cursor=page.next_cursor)
+            offered += page.tools
+        if missing := set(self._only or ()) - {item.name for item in offered}:
+            log.warning("The MCP server %s has no tool %s", self._name, ", ".join(sorted(missing)))
+        return [
+            Tool(
+                re.sub(r"[^\w-]|^(?=[\d-])", "_", item.name, flags=re.ASCII)[:64],
+                item.description or "",
+                item.input_schema,
+                partial(self._call, item.name),
+                timeout=self._timeout,
+            )
+            for item in offered
+            if self._only is None or item.name in self._only
+        ]
+
+    async def _call(self, name: str, arguments: Json, turn: Turn) -> object:
+        from mcp import ConnectionClosedError, MCPError, SessionNotFoundError
+
+        await self.tools()
+        try:
+            if self._client:
+                result = await self._client.call_tool(name, arguments)
+                text = "\n".join(getattr(b, "text", f"[{b.type}]") for b in result.content)
+                return {"error": text} if result.is_error else result.structured_content or text
+        except (ConnectionClosedError, SessionNotFoundError):
+            # Not tried again, for it may have taken effect. The next use connects afresh.
+            log.error("The MCP server %s has gone away", self._name)
+            await self.aclose()
+        except MCPError as error:
+            return {"error": str(error)}
+        raise Failure("The tool's server is not available.")

@@ -1,0 +1,104 @@
+"""An agent's tools, wherever they come from, and what a model is told when it uses one."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import aclosing
+from typing import Any
+
+import pydantic_core
+
+from callspan.protocols.draft import Draft
+from callspan.protocols.errors import SetupError
+from callspan.protocols.events import Content, Event, FunctionCall, FunctionResponse, Part
+from callspan.protocols.wire import Json
+
+from ..agent import Agent, Member, Resource, Turn
+from ..failures import explain
+from ..tools import BadArguments, Tool, tool
+from .mcp_tools import MCPTools
+
+AnyTool = Tool | MCPTools | Callable[..., Any]
+
+MAX_RESULT_BYTES = 2**20
+_DELEGATE_SECONDS = 600.0
+
+
+class Toolbox:
+    def __init__(self, tools: Iterable[AnyTool], delegates: Sequence[Agent] = ()) -> None:
+        listed = list(tools)
+        self._servers = [item for item in listed if isinstance(item, MCPTools)]
+        own = (item for item in listed if not isinstance(item, MCPTools))
+        self.own = [item if isinstance(item, Tool) else tool(item) for item in own]
+        self.members = [Member(agent, "delegate") for agent in delegates]
+        self._fixed = [*self.own, *map(_as_tool, delegates)]
+        for name, count in Counter(item.name for item in self._fixed).items():
+            if count > 1:
+                raise SetupError(f"Two tools are named {name}. Rename one.")
+
+    @property
+    def resources(self) -> list[Resource]:
+        return [*self._servers]
+
+    async def tools(self) -> dict[str, Tool]:
+        """Return the tools by name. Of two with one name, the agent's own or the first counts."""
+        supplied = [item for server in self._servers for item in await server.tools()]
+        tools: dict[str, Tool] = {}
+        for item in (*self._fixed, *supplied):
+            tools.setdefault(item.name, item)
+        return tools
+
+
+async def use(tools: Mapping[str, Tool], call: FunctionCall, turn: Turn) -> object:
+    """Run a tool. If that fails, the result says so, for the model to act on."""
+    if (chosen := tools.get(call.name)) is None:
+        return {"error": f"There is no such tool. The tools are: {', '.join(tools)}."}
+    deadline = asyncio.timeout(chosen.timeout)
+    try:
+        async with deadline:
+            return await chosen.run(call.args, turn)
+    except BadArguments as error:
+        return {"error": f"Wrong arguments. {error}"}
+    except Exception as error:
+        if deadline.expired():
+            return {"error": f"The tool took over {chosen.timeout:g} s. It may still take effect."}
+        return {"error": str(explain(error, f"The tool {call.name}"))}
+
+
+def calling(calls: Sequence[FunctionCall], tools: Mapping[str, Tool], *before: Part) -> Event:
+    """Return the event in which a model asks for tools."""
+    slow = [str(c.id) for c in calls if c.name in tools and tools[c.name].long_running]
+    parts = (Part(function_call=call) for call in calls)
+    return Event.of(*before, *parts, long_running_tool_ids=slow or None)
+
+
+def answering(call: FunctionCall, result: object) -> Event:
+    """Return the event that holds a tool's result. As in ADK, it has the user's role."""
+    data = pydantic_core.to_json(result, bytes_mode="base64", inf_nan_mode="null", fallback=str)
+    if len(data) > MAX_RESULT_BYTES:
+        data = b'{"error":"The result is over 1 MiB. Ask for less."}'
+    value = pydantic_core.from_json(data)
+    response: Json = value if isinstance(value, dict) else {"result": value}
+    part = Part(function_response=FunctionResponse(id=call.id, name=call.name, response=response))
+    return Event(content=Content(role="user", parts=[part]))
+
+
+def check_answers_turns(agent: Agent) -> None:
+    if agent.reply is None:
+        raise SetupError(f"The agent {agent.name} only takes calls, so no other agent can use it.")
+
+
+def _as_tool(agent: Agent) -> Tool:
+    check_answers_turns(agent)
+
+    async def ask(request: str, turn: Turn) -> str:
+        draft, whole = Draft(), []
+        async with aclosing(agent.answer(turn.aside(request))) as events:
+            async for event in events:
+                turn.state.update(event.actions.state_delta)
+                whole += [e for e in draft.feed(event) if not e.partial]
+        return next((e.text for e in reversed([*whole, *draft.finish()]) if e.text), "")
+
+    ask.__name__ = agent.name
+    ask.__doc__ = f"Ask another agent, which sees only your request. {agent.description}".strip()
+    return tool(ask, timeout=_DELEGATE_SECONDS)

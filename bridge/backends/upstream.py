@@ -1,0 +1,83 @@
+"""What all remote services share: where their keys come from, and how their refusals are told."""
+
+import logging
+import os
+import re
+import secrets
+from collections.abc import Mapping
+
+from callspan.protocols.errors import (
+    SetupError,
+    UpstreamBusy,
+    UpstreamDown,
+    UpstreamFailed,
+    UpstreamTimedOut,
+)
+
+log = logging.getLogger(__name__)
+
+_REFUSED_KEY = UpstreamFailed, "refused the API key"
+_DOWN = UpstreamDown, "is unavailable"
+_TIMED_OUT = UpstreamTimedOut, "did not answer in time"
+_MEANINGS: Mapping[int, tuple[type[UpstreamFailed], str]] = {
+    400: (UpstreamFailed, "refused the request"),
+    401: _REFUSED_KEY,
+    402: (UpstreamFailed, "is out of credit"),
+    403: _REFUSED_KEY,
+    404: (UpstreamFailed, "does not know the model or the address"),
+    408: _TIMED_OUT,
+    429: (UpstreamBusy, "is over its rate limit or quota"),
+    503: _DOWN,
+    504: _TIMED_OUT,
+    529: _DOWN,
+}
+# Services quote keys, and their validators quote the request, which holds the user's words.
+_PRIVATE = re.compile(r"""(?:sk-|AIza)[\w*-]+|['"]?\binput(?:_value)?['"]?\s*[:=].*""", re.DOTALL)
+_MAX_DETAIL = 400
+
+
+def api_key(*variables: str) -> str:
+    """Return the first of these environment variables that is set."""
+    for name in variables:
+        if key := os.environ.get(name, "").strip():
+            return key
+    raise SetupError(f"The API key is missing. Set the variable {' or '.join(variables)}.")
+
+
+def key_for(base_url: str | None, variable: str | None, *vendors_variables: str) -> str | None:
+    """A vendor's key goes to no other address, unless a setting names it."""
+    if variable:
+        return api_key(variable)
+    return None if base_url else api_key(*vendors_variables)
+
+
+class Service:
+    """Words the failures of one service. The client learns the kind, and the log the detail."""
+
+    def __init__(self, name: str, key: str | None = None) -> None:
+        self._name, self._key = name, key
+
+    def refused(
+        self, status: int | None, detail: object, headers: Mapping[str, str] | None = None
+    ) -> UpstreamFailed:
+        """`status` is the HTTP status that it gave, or the one that its refusal amounts to."""
+        kind, what = _MEANINGS.get(status or 0, (UpstreamFailed, "failed"))
+        wait = (headers or {}).get("Retry-After", "")
+        retry_after = float(wait) if wait.isdecimal() else None
+        return kind(self._report(what, detail), upstream_status=status, retry_after=retry_after)
+
+    def unreachable(self, error: BaseException) -> UpstreamFailed:
+        if isinstance(error, TimeoutError):
+            return UpstreamTimedOut(self._report("did not answer in time", repr(error)))
+        return UpstreamDown(self._report("cannot be reached", error.__cause__ or error))
+
+    def dropped(self, detail: object) -> UpstreamFailed:
+        return UpstreamFailed(self._report("dropped the connection", detail))
+
+    def _report(self, what: str, detail: object) -> str:
+        reference, text = secrets.token_hex(4), str(detail)
+        if self._key:
+            text = text.replace(self._key, "…")
+        text = " ".join(_PRIVATE.sub("…", text)[:_MAX_DETAIL].split())
+        log.error("%s %s [%s]: %s", self._name, what, reference, text)
+        return f"{self._name} {what}. Look for [{reference}] in the server's log."

@@ -1,0 +1,120 @@
+"""What the dialects of speech-to-speech models have in common. They do no I/O."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, Protocol
+
+from callspan.audio.frame import Frame
+
+from . import prompts
+from .events import Blob, Event, FunctionResponse
+from .live import Item
+from .negotiation import CallOptions
+from .wire import Json
+
+# A new connection is told this much of the history, the latest part.
+MAX_HISTORY_CHARACTERS = 48_000
+# How many ticks the end of a turn waits for a transcript, or for a comment on a tool's result.
+LINGER_TICKS = 4
+
+_CLOSE_REASONS = {
+    "quota|exhausted|credit|rate.?limit": 429,
+    "api.?key|credential|permission|authenticat": 401,
+    "not.?found|not supported for": 404,
+    "unavailable|overloaded": 503,
+    "deadline|timed out": 504,
+}
+_CLOSE_CODES = {1002: 404, 1007: 400, 1008: 400, 1012: 503, 1013: 503}
+
+
+@dataclass(frozen=True)
+class Brief:
+    """What a model is told when a connection opens."""
+
+    model: str
+    call: CallOptions
+    instructions: str = ""
+    voice: str | None = None
+    tools: Sequence[Json] = ()
+    """Each has a name, a description and parameters."""
+    options: Json = field(default_factory=dict)
+
+
+class Abandon(NamedTuple):
+    """The model no longer wants the results of these tool calls."""
+
+    ids: Sequence[str]
+
+
+Step = Frame | Event | Abandon | Json
+"""Frames and events are for the caller, and JSON is for the model."""
+
+
+class Refusal(Exception):
+    """The model's service said no. `status` is the HTTP status that this amounts to."""
+
+    def __init__(self, status: int | None, detail: str) -> None:
+        super().__init__(detail)
+        self.status = status
+
+
+class Dialect(Protocol):
+    """One call's exchange with a model, over however many connections it takes."""
+
+    rate: int
+    ready: bool
+    """Whether the current connection has been set up."""
+    expiring: bool
+    """Whether the current connection is near its time limit."""
+
+    @property
+    def idle(self) -> bool:
+        """Whether nothing would be lost by moving to a new connection now."""
+
+    def open(self, history: Sequence[Event]) -> Iterator[Step]: ...
+    def close(self) -> Iterator[Step]:
+        """The connection is gone, and with it the rest of any answer."""
+
+    def encode(self, item: Item | FunctionResponse) -> Iterator[Step]: ...
+    def decode(self, message: Json) -> Iterator[Step]: ...
+    def tick(self) -> Iterator[Step]:
+        """A second has passed."""
+
+
+def status_of_close(code: int, reason: str) -> int | None:
+    """Services use close codes loosely, so the reason's words count for more."""
+    worded = (status for words, status in _CLOSE_REASONS.items() if re.search(words, reason, re.I))
+    return next(worded, _CLOSE_CODES.get(code))
+
+
+def merged(base: Json, changes: Json) -> Json:
+    """Lay a user's options over a message, table by table."""
+    return base | {
+        key: merged(base[key], value)
+        if isinstance(value, dict) and isinstance(base.get(key), dict)
+        else value
+        for key, value in changes.items()
+    }
+
+
+def text_and_images(message: Event) -> tuple[str, list[Blob]]:
+    files = message.attachments
+    results = (part.function_response for part in message.parts)
+    texts = [
+        message.text,
+        *(prompts.file_as_text(file) for file in files if not prompts.is_image(file)),
+        *(prompts.late_result(result) for result in results if result),
+    ]
+    return "\n\n".join(filter(None, texts)), [*filter(prompts.is_image, files)]
+
+
+def recent_lines(history: Iterable[Event]) -> list[tuple[bool, str]]:
+    """Return each text with whether it is for the user's role, as the results of tools are."""
+    lines: list[tuple[bool, str]] = []
+    room = MAX_HISTORY_CHARACTERS
+    for event in reversed([*history]):
+        if room > 0 and (text := text_and_images(event)[0]):
+            lines.append((event.from_user or not event.text, text[:room]))
+            room -= len(text)
+    return lines[::-1]
