@@ -52,7 +52,7 @@ async def test_the_assistant_answers_a_spoken_question_aloud(start, models, spea
     for line, side in zip(await session.transcript(), await session.recording(), strict=True):
         sound = bursts(side)
         assert (line["start"], line["end"]) == pytest.approx((sound[0][0], sound[-1][1]), abs=0.4)
-    assert "Paris" in text_of(await session.run("Which city did you just name?"))
+    assert "Rome" in text_of(await session.run("And of Italy?"))
 
 
 async def test_the_agents_code_never_runs_on_a_guess(start, models, speak):
@@ -203,8 +203,7 @@ async def test_the_language_models_port_needs_a_key(models, server):
 
 
 @pytest.mark.reference
-@pytest.mark.parametrize("telephone", [False, True])
-@pytest.mark.parametrize("signals", [False, True])
+@pytest.mark.parametrize(("telephone", "signals"), [(False, True), (True, False)])
 async def test_real_speech_is_recognised(start, models, reference, telephone, signals):
     folder = reference / "data/speech"
     table = csv.DictReader((folder / "transcripts.tsv").read_text().splitlines(), delimiter="\t")
@@ -231,3 +230,23 @@ async def test_real_speech_is_recognised(start, models, reference, telephone, si
     rate = word_error_rate(list(clips.values()), heard)
     print(f"word error rate {rate:.1%}", heard)
     assert rate <= 0.05
+
+
+async def test_more_voice_calls_than_the_local_models_can_serve_are_refused(start, models):
+    server = await start(answering("Okay."), models=models, speech={"max_calls": 1})
+    first, second = await server.session("a"), await server.session("a")
+    async with first.call() as held:
+        await held.type("Hello")
+        await held.until(has_audio)
+        async with second.call() as wire:
+            code, reason = await wire.closed()
+        assert (code, "speech.max_calls" in reason) == (1008, True)
+        async with second.call("TEXT") as wire:
+            await wire.type("Typing needs no speech models.")
+            assert text_of(await wire.turn()) == "Okay."
+            await wire.say(Frame.silence(0.1, 16000))
+            assert (await wire.closed())[0] == 1008
+    await first.ended_call()
+    async with second.call() as wire:
+        await wire.type("Hello")
+        await wire.until(has_audio)

@@ -1,0 +1,21 @@
+"""An ADK agent, with nothing of callspan in it. Set GOOGLE_API_KEY, then run:
+
+callspan serve examples/adk_agent
+"""
+
+from google.adk.agents import LlmAgent
+
+FORECASTS = {"paris": "sunny", "bergen": "rain"}
+
+
+def forecast(city: str) -> dict:
+    """Give today's forecast for a city."""
+    return {"forecast": FORECASTS.get(city.lower(), "unknown")}
+
+
+root_agent = LlmAgent(
+    name="weather",
+    model="gemini-3.5-flash",
+    instruction="Tell the weather in one short sentence.",
+    tools=[forecast],
+)

@@ -1,0 +1,129 @@
+"""Stands in for OpenAI's HTTP API. Every message, both ways, must fit the SDK's own types."""
+
+import asyncio
+import io
+import json
+from collections import deque
+from collections.abc import Iterator
+from functools import cache
+
+import soundfile
+from aiohttp import web
+from openai.types.audio import SpeechCreateParams, Transcription
+from openai.types.audio.transcription_create_params import TranscriptionCreateParamsNonStreaming
+from openai.types.chat import ChatCompletionChunk
+from openai.types.chat.completion_create_params import CompletionCreateParamsStreaming
+from pydantic import TypeAdapter
+
+from callspan.audio import wav
+from tests.sound import tone
+
+USAGE = {"prompt_tokens": 9, "completion_tokens": 5, "total_tokens": 14}
+adapter = cache(TypeAdapter)
+
+
+def use(name, call_id="c1", index=0, **arguments):
+    """The deltas of a tool call, with its arguments split as servers split them."""
+    text = json.dumps(arguments)
+    first = {"id": call_id, "type": "function", "function": {"name": name, "arguments": text[:3]}}
+    rest = {"function": {"arguments": text[3:]}}
+    return [{"tool_calls": [{"index": index, **piece}]} for piece in (first, rest)]
+
+
+def validate(kind, value):
+    """pydantic checks an iterable only as it is read, and lets unknown keys through."""
+
+    def read(item):
+        if isinstance(item, dict):
+            return {key: read(inner) for key, inner in item.items()}
+        return [*map(read, item)] if isinstance(item, Iterator | list) else item
+
+    known = read(adapter(kind).validate_python(value))
+    assert known.keys() == value.keys()
+
+
+def check_order(messages):
+    """OpenAI refuses a call without its result, and a result without its call."""
+    waiting = []
+    for message in messages:
+        if message["role"] == "tool":
+            waiting.remove(message["tool_call_id"])
+        else:
+            assert not waiting
+            waiting = [call["id"] for call in message.get("tool_calls", ())]
+    assert not waiting
+
+
+class OpenAIDouble:
+    """Each answer of `script` is a text, an HTTP response, or a list of texts, deltas and waits."""
+
+    def __init__(self):
+        self.script, self.otherwise = deque(), lambda body: "Okay."
+        self.requests, self.keys, self.spoken, self.clips, self.faults = [], [], [], [], []
+        self.transcript = "Hello there."
+        self.app = web.Application(middlewares=[self._watch], client_max_size=2**25)
+        self.app.router.add_post("/v1/chat/completions", self._chat)
+        self.app.router.add_post("/v1/audio/transcriptions", self._transcribe)
+        self.app.router.add_post("/v1/audio/speech", self._speak)
+
+    def will(self, *answers):
+        self.script.extend(answers)
+
+    @property
+    def messages(self):
+        return self.requests[-1]["messages"]
+
+    @web.middleware
+    async def _watch(self, request, handler):
+        self.keys.append(request.headers["Authorization"])
+        try:
+            return await handler(request)
+        except (AssertionError, ValueError) as fault:
+            self.faults.append(fault)
+            raise
+
+    async def _chat(self, request):
+        self.requests.append(body := await request.json())
+        validate(CompletionCreateParamsStreaming, body)
+        check_order(body["messages"])
+        answer = self.script.popleft() if self.script else self.otherwise(body)
+        if isinstance(answer, web.Response):
+            return answer
+        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+        await response.prepare(request)
+
+        async def send(*choices, **fields):
+            head = {"id": "c", "object": "chat.completion.chunk", "created": 1, "model": "m"}
+            chunk = ChatCompletionChunk.model_validate({**head, "choices": choices, **fields})
+            await response.write(f"data: {chunk.to_json(indent=None)}\n\n".encode())
+
+        reason = "stop"
+        for step in [answer] if isinstance(answer, str) else answer:
+            if step is None:
+                return response
+            if isinstance(step, asyncio.Event):
+                await step.wait()
+            elif isinstance(step, bytes):
+                await response.write(step)
+            else:
+                delta = {"content": step} if isinstance(step, str) else step
+                reason = "tool_calls" if "tool_calls" in delta else reason
+                await send({"index": 0, "delta": delta})
+        await send({"index": 0, "delta": {}, "finish_reason": reason})
+        await send(usage=USAGE)
+        await response.write(b"data: [DONE]\n\n")
+        return response
+
+    async def _transcribe(self, request):
+        form = dict(await request.post())
+        assert {key.removesuffix("[]") for key in form} <= {
+            *TranscriptionCreateParamsNonStreaming.__annotations__
+        }
+        with form.pop("file").file as file:
+            self.clips.append((soundfile.info(io.BytesIO(file.read())), form))
+        return web.json_response(Transcription(text=self.transcript).to_dict())
+
+    async def _speak(self, request):
+        validate(SpeechCreateParams, body := await request.json())
+        self.spoken.append(body)
+        return web.Response(body=wav.encode(tone(440, 0.1, 22_050)), content_type="audio/wav")
