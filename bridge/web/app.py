@@ -27,6 +27,7 @@ from . import (
     operations,
     origins,
     reference,
+    scenarios,
     sockets,
     telephony,
 )
@@ -40,6 +41,7 @@ _APIS = (
     adk_artifacts.routes,
     live.routes,
     calls.routes,
+    scenarios.routes,
     adk_rust.routes,
     nexent.routes,
     telephony.routes,
