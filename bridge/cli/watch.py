@@ -92,7 +92,8 @@ async def _watch_app(client: Client, screen: Screen, app: str, tasks: asyncio.Ta
             following[call.id] = follower, tasks.create_task(_unless_deleted(follower))
         elif call.id in following:
             await _finish(*following.pop(call.id), news)
-            screen.note(f"{label}The call ended with {call.close_code} {call.close_reason}".strip())
+            how = f"ended with {call.close_code} {call.close_reason}".strip()
+            screen.note(f"{label}The call {how if call.close_code else 'was cut short'}")
     raise ClientError("The server has stopped. Start it again, then watch again.")
 
 

@@ -46,6 +46,12 @@ async def test_the_examples_in_the_docs_get_their_answer(server, holder, page, l
     assert "Hello" in await output_of(*RUNNERS[language], code, env=os.environ | keyed)
 
 
+async def test_the_python_clients_example_gets_its_answer(server):
+    [code] = re.findall("```python\n(.*?)```", (DOCS / "commands.md").read_text(), re.DOTALL)
+    code = code.replace("http://localhost:8000", server.url)
+    assert await output_of(*RUNNERS["python"], code) == "Hello\n"
+
+
 async def test_the_reference_page_loads_nothing_from_outside(server):
     async with server.request("GET", "/docs") as response:
         page = await response.text()

@@ -1,0 +1,40 @@
+"""The project as someone gets it: the wheel, and the docs."""
+
+import re
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+from callspan.bridge.config import Settings
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *(ROOT / "docs").rglob("*.md")]
+
+
+def test_the_wheel_holds_every_source_file_and_the_console(tmp_path):
+    sources = ("audio", "protocols", "bridge")
+    for name in (*sources, "src"):
+        ignored = shutil.ignore_patterns("__pycache__")
+        shutil.copytree(ROOT / name, tmp_path / name, symlinks=True, ignore=ignored)
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, tmp_path)
+    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation"]
+    subprocess.run(build, cwd=tmp_path, check=True, capture_output=True)
+    files = {p for name in sources for p in (tmp_path / name).rglob("*") if p.is_file()}
+    with zipfile.ZipFile(next(tmp_path.glob("dist/*.whl"))) as wheel:
+        assert {f"callspan/{p.relative_to(tmp_path)}" for p in files} - set(
+            wheel.namelist()
+        ) == set()
+
+
+def test_every_link_in_the_docs_leads_somewhere():
+    for page in PAGES:
+        for target in re.findall(r"\]\((?!https?:)([^)#\s]+)", page.read_text()):
+            assert (page.parent / target).exists(), (page.name, target)
+
+
+def test_every_setting_is_documented():
+    text = "".join(page.read_text() for page in PAGES).lower()
+    assert [name for name in Settings.model_fields if name not in text] == []
