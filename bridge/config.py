@@ -25,7 +25,7 @@ from pydantic_settings import (
 
 from callspan.protocols.errors import SetupError
 
-from .app_settings import AppSettings, ServedSettings, SpeechSettings
+from .app_settings import NAMES, ServedSettings
 from .phone_settings import PhoneSettings
 
 FILE_NAME = "callspan.toml"
@@ -150,11 +150,7 @@ def load_settings(file: Path | None = None, **flags: Any) -> Settings:
         problem = error.errors()[0]
         name = ".".join(map(str, problem["loc"]))
         if problem["type"] == "extra_forbidden":
-            known = [
-                *Settings.model_fields,
-                *SpeechSettings.model_fields,
-                *AppSettings.model_fields,
-            ]
+            known = [*Settings.model_fields, *NAMES]
             raise SetupError(f"Unknown setting {name}.{_hint(problem['loc'][-1], known)}") from None
         raise SetupError(f"Wrong setting {name}: {problem['msg']}.") from None
 

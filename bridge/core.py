@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from callspan.protocols.errors import Failure, NotFound, Outage, Restarting, SessionNotFound
 
-from .agent import App
+from .agent import App, running
 from .artifacts import Artifacts
 from .call_log import CallLog
 from .calls import Calls
@@ -112,4 +112,6 @@ class Core:
 @asynccontextmanager
 async def open_core(settings: Settings, apps: Mapping[str, App | Failure]) -> AsyncIterator[Core]:
     async with open_services(settings) as services:
-        yield Core(settings, apps, services)
+        core = Core(settings, apps, services)
+        async with running(core.apps.values()):
+            yield core

@@ -17,6 +17,7 @@ from typing import Any
 import click
 
 from .. import logs
+from ..backends.adk.stored import mention_shared_tables
 from ..backends.catalog import build_apps
 from ..backends.local.models import LocalModels
 from ..config import Settings, load_settings
@@ -98,6 +99,7 @@ async def _serve(settings: Settings, on_ready: Callable[[int], object]) -> None:
         gc.freeze()  # Collections during calls need not walk what start-up has built.
         stop = _stop_signal(server)
         log.info("Serving %s at %s", ", ".join(server.core.apps), server.url)
+        await mention_shared_tables(server.core.database)
         models.start()
         on_ready(server.port)
         await stop.wait()
