@@ -1,0 +1,153 @@
+"""Measures how soon the local assistant answers, beside the same models run one after another.
+
+    python benchmarks/reply_delay.py
+
+Both times run from the end of a question's sound to the first audio of its answer.
+
+- callspan: a client speaks in real time over a socket, and waits for the first audio event.
+- In sequence: the same detector waits out the silence. Then the speech is recognised, the model
+  writes up to the end of its first clause, and that clause is synthesised. No socket is involved.
+
+A gap is a moment at which a client that plays each frame on arrival has nothing left to play,
+before the answer's last frame has come.
+"""
+
+import asyncio
+import statistics
+import sys
+import tempfile
+from contextlib import aclosing
+from time import monotonic
+
+import click
+import numpy as np
+import uvloop
+from piper import SynthesisConfig
+
+from callspan import Client, Frame
+from callspan.audio import vad
+from callspan.audio.resample import resample
+from callspan.bridge.backends.catalog import build_apps
+from callspan.bridge.backends.chat.completion import Completion
+from callspan.bridge.backends.clauses import Clauses
+from callspan.bridge.backends.declared import INSTRUCTIONS
+from callspan.bridge.backends.ears import Ears
+from callspan.bridge.backends.local.models import LocalModels
+from callspan.bridge.backends.local.silero import Detector
+from callspan.bridge.config import Settings
+from callspan.bridge.server import serve
+
+QUESTIONS = (
+    "What is the capital of France?",
+    "Why is the sky blue?",
+    "Give me a tip for sleeping better.",
+    "How many legs does a spider have?",
+    "What should I cook tonight?",
+)
+TARGET = 0.75
+FRAME_SECONDS = 0.02
+SILENCE = Frame.silence(FRAME_SECONDS, vad.RATE)
+# Shorter than any player's own buffer.
+NEGLIGIBLE_GAP = 0.02
+
+
+def record(text, voice):
+    """Return a question that is the same on every run, and that ends where its sound does."""
+    steady = SynthesisConfig(noise_scale=0, noise_w_scale=0, length_scale=1.1, volume=0.5)
+    [chunk] = voice.synthesize(text, steady)
+    speech = resample(Frame(chunk.audio_int16_array, chunk.sample_rate), vad.RATE)
+    end = np.flatnonzero(np.abs(speech.floats) > 0.01)[-1]
+    return Frame(np.pad(speech.samples[:end], (round(0.2 * vad.RATE), 0)), vad.RATE)
+
+
+async def microphone(question, began):
+    """Give a question in real time, and then silence."""
+    frames, due = question.split(FRAME_SECONDS), began
+    while True:
+        frame = next(frames, SILENCE)
+        due += frame.seconds
+        await asyncio.sleep(due - monotonic())
+        yield frame
+
+
+async def through_callspan(client, question):
+    """Return the delay, and the gaps in the answer."""
+    first, played_until, gaps = None, None, []
+
+    async def speak():
+        async for frame in microphone(question, began):
+            await call.send(frame)
+
+    async with client.call("assistant", await client.create_session("assistant")) as call:
+        began = monotonic()
+        speaking = asyncio.create_task(speak())
+        async for item in call:
+            now = monotonic()
+            if isinstance(item, Frame):
+                first, played_until = first or now, played_until or now
+                gaps += [now - played_until] * (now - played_until > NEGLIGIBLE_GAP)
+                played_until = max(played_until, now) + item.seconds
+            elif item.turn_complete:
+                break
+        speaking.cancel()
+        await asyncio.wait([speaking])
+    return first - began - question.seconds, gaps
+
+
+async def in_sequence(models, settings, question):
+    ears = Ears(Detector(await models.detector.get()), settings.speech.silence)
+    began = monotonic()
+    async with aclosing(microphone(question, began)) as frames:
+        async for frame in frames:
+            if vad.Change.ENDED in [change async for change in ears.hear(frame, 0)]:
+                break
+    text = await models.recognizer.transcribe(ears.endpointer.take())
+    messages = [{"role": "system", "content": INSTRUCTIONS}, {"role": "user", "content": text}]
+    clauses, completion = Clauses(), Completion(models.language_model(None))
+    async with aclosing(completion.stream({"messages": messages})) as parts:
+        async for part in parts:
+            if clause := next(clauses.push(part.text), None):
+                break
+        else:
+            clause = next(clauses.flush())
+    async with aclosing(models.voice(settings.speech.voice).speak(clause)) as audio:
+        await anext(audio)
+    return monotonic() - began - question.seconds
+
+
+async def measure(runs):
+    with tempfile.TemporaryDirectory() as folder:
+        settings, models = Settings(port=0, data_dir=folder), LocalModels(None)
+        apps = build_apps(settings, {}, models)
+        for model in models.in_use:
+            await model.get()
+        voice = await models.voice(settings.speech.voice).model.get()
+        questions = [record(text, voice) for text in QUESTIONS]
+        ours, theirs, gaps = [], [], []
+        async with serve(settings, apps) as server, Client(server.url) as client:
+            await through_callspan(client, questions[-1])  # The first use of a model is slower.
+            for run in range(1, runs + 1):
+                # Whole rounds alternate, so that neither finds its question in the model's cache.
+                results = [await through_callspan(client, question) for question in questions]
+                ours.append(statistics.mean(delay for delay, _ in results))
+                gaps += [gap for _, found in results for gap in found]
+                delays = [await in_sequence(models, settings, question) for question in questions]
+                theirs.append(statistics.mean(delays))
+                print(f"run {run}: callspan {ours[-1]:.2f} s, in sequence {theirs[-1]:.2f} s")
+    ratio = statistics.median(ours) / statistics.median(theirs)
+    print(
+        f"median: callspan {statistics.median(ours):.2f} s, in sequence "
+        f"{statistics.median(theirs):.2f} s, ratio {ratio:.2f} (target {TARGET})"
+    )
+    print(f"gaps: {len(gaps)} in {runs * len(questions)} answers, longest {max([0, *gaps]):.2f} s")
+    return ratio <= TARGET and not gaps
+
+
+@click.command(help=__doc__)
+@click.option("--runs", default=5, show_default=True, help="Each is the mean of five questions.")
+def main(runs):
+    sys.exit(0 if uvloop.run(measure(runs)) else 1)
+
+
+if __name__ == "__main__":
+    main()
