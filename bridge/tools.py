@@ -2,7 +2,6 @@
 
 import asyncio
 import inspect
-import re
 import typing
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -20,8 +19,6 @@ if TYPE_CHECKING:
 
 # Slow tools would use up the loop's own few threads, which calls need too.
 THREADS = ThreadPoolExecutor(64, "callspan-tool")
-# What both OpenAI and Gemini accept.
-_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 
 
 class BadArguments(Exception):
@@ -43,10 +40,6 @@ class Tool:
     long_running: bool = False
     """Its result is only an acknowledgement. The client sends the real one in a later message."""
     timeout: float = 120.0
-
-    def __post_init__(self) -> None:
-        if not _NAME.fullmatch(self.name):
-            raise ValueError(f"Name the tool {self.name!r} with 1 to 64 letters, digits, _ and -.")
 
     @property
     def declaration(self) -> Json:

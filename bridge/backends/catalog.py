@@ -1,11 +1,13 @@
-"""Decides which apps a server has: from its folder, from its settings, and built in."""
+"""Decides which apps a server has: from its folder, from its settings, and built in.
+
+A backend is imported only when an app needs it.
+"""
 
 import logging
 from collections.abc import Mapping
 from dataclasses import replace
 
 from callspan.protocols.errors import Failure, SetupError
-from callspan.protocols.negotiation import Modality
 
 from ..agent import Agent, App
 from ..app_settings import AppSettings
@@ -13,12 +15,9 @@ from ..config import Settings
 from ..extras import needing
 from ..loader import Source, report
 from .adk.stored import mention_local_stores
-from .cascade import voiced
-from .declared import declare_all
 from .echo import echo
 from .local.models import INSTALL_HINT, LocalModels, is_installed
-from .speech import Speaker
-from .speech_setup import SpeechSetup
+from .speech import Seats, Speaker
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +27,32 @@ def build_apps(
 ) -> dict[str, App | Failure]:
     if settings.agents_dir and found:
         mention_local_stores(settings.agents_dir)
+    declared = _declared(settings, found)
+    agents = {name: _adopt(it) if isinstance(it, Source) else it for name, it in found.items()}
+    if declared:
+        from .declared import declare_all
+
+        agents = declare_all(declared, agents, models)
+    seats = Seats(settings.speech.max_calls)
+
+    def serve(name: str, agent: Agent) -> App:
+        app = declared.get(name) or settings.apps.get(name, AppSettings())
+        agent = replace(agent, **app.given("greeting", "description"))
+        record = settings.record if app.record is None else app.record
+        if isinstance(live := agent.live, Speaker):
+            live = replace(live, persona=live.persona._replace(**app.given("greeting", "voice")))
+        if live:
+            return App(name, agent, live, record=record)
+        from .speech_setup import with_voice
+
+        return replace(with_voice(name, agent, app, settings.speech, models, seats), record=record)
+
+    everyone = {"echo": echo} | agents
+    return {name: serve(name, it) if isinstance(it, Agent) else it for name, it in everyone.items()}
+
+
+def _declared(settings: Settings, found: Mapping[str, object]) -> dict[str, AppSettings]:
+    """Return the apps that have a backend, and refuse settings that would have no effect."""
     declared = {name: app for name, app in settings.apps.items() if app.backend}
     if not (settings.agents_dir or found or declared):
         if is_installed():
@@ -37,21 +62,12 @@ def build_apps(
             log.info("The assistant needs the 'local' extra. %s", INSTALL_HINT)
     if both := declared.keys() & found.keys():
         raise SetupError(f"The app {min(both)} is in the folder, so it cannot have a backend too.")
-    adopted = {name: _adopt(it) if isinstance(it, Source) else it for name, it in found.items()}
-    agents = {"echo": echo} | declare_all(declared, adopted, models)
     for name in settings.apps.keys() - declared.keys():
-        if name not in agents:
+        if name not in ("echo", *found):
             raise SetupError(f"Unknown app in setting apps.{name}. Give it a backend.")
         if unused := settings.apps[name].given("model", "instructions"):
             raise SetupError(f"The setting apps.{name}.{min(unused)} needs a backend.")
-    speech = SpeechSetup(settings.speech, models)
-    local = {name for name, app in declared.items() if app.backend == "local"}
-    return {
-        name: _serve(name, agent, settings, speech, name in local)
-        if isinstance(agent, Agent)
-        else agent
-        for name, agent in agents.items()
-    }
+    return declared
 
 
 def _adopt(source: Source) -> Agent | Failure:
@@ -61,18 +77,3 @@ def _adopt(source: Source) -> Agent | Failure:
         return adopt(source)
     except Exception as error:
         return report(source.name, source.path, error)
-
-
-def _serve(name: str, agent: Agent, settings: Settings, setup: SpeechSetup, local: bool) -> App:
-    app = settings.apps.get(name, AppSettings())
-    agent = replace(agent, **app.given("greeting", "description"))
-    record = settings.record if app.record is None else app.record
-    if isinstance(live := agent.live, Speaker):
-        live = replace(live, persona=live.persona._replace(**app.given("greeting", "voice")))
-    if live:
-        return App(name, agent, live, record=record)
-    if not setup.available(app):
-        return App(name, agent, voiced(agent, None), frozenset([Modality.TEXT]), record)
-    speech, resources = setup.of(app, local_reply=local)
-    agent = replace(agent, resources=[*agent.resources, *resources])
-    return App(name, agent, voiced(agent, speech), record=record, models=setup.models.in_use)

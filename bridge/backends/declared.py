@@ -24,7 +24,7 @@ INSTRUCTIONS = "You are a friendly voice assistant. Answer in one or two short s
 _BUILT_IN_TOOLS = {
     "hang_up": "callspan:hang_up",
     "ask_user": "callspan:ask_user",
-    "transfer": "callspan.bridge.phone.transfer:transfer_call",
+    "transfer": "callspan:transfer_call",
 }
 
 

@@ -17,7 +17,7 @@ from callspan.protocols.wire import Json
 from ..agent import Turn
 from ..extras import needing
 from ..tools import Tool
-from .upstream import api_key
+from .upstream import api_key, first_cause
 
 if TYPE_CHECKING:
     from mcp import Client
@@ -97,10 +97,7 @@ class MCPTools:
                 self._settled.set()
                 await self._released.wait()
         except Exception as error:
-            cause: BaseException = error
-            while isinstance(cause, BaseExceptionGroup):
-                cause = cause.exceptions[0]
-            log.error("The MCP server %s is not available: %r", self._name, cause)
+            log.error("The MCP server %s is not available: %r", self._name, first_cause(error))
             if not self._client:
                 self._tools, self._retry_at = [], monotonic() + _RETRY_SECONDS
         finally:

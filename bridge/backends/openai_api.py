@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+import re
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -12,6 +13,7 @@ from callspan.protocols.wire import Json
 
 from ..agent import Resource
 from ..extras import needing
+from .chat.completion import Overflow
 from .upstream import Service, key_for
 
 if TYPE_CHECKING:
@@ -22,6 +24,8 @@ T = TypeVar("T")
 _CONNECT_SECONDS = 5.0
 _SPEECH_SECONDS = 30.0
 _RETRY_PAUSE = 0.25
+# As OpenAI, vLLM, DeepSeek, llama.cpp and Qwen word it.
+_OVERFLOW = re.compile(r"context[ _](length|size|window)|Range of input length")
 
 
 class _Endpoint:
@@ -69,6 +73,8 @@ class _Endpoint:
             yield
         except openai.APIStatusError as error:
             response = error.response
+            if response.status_code in (400, 413) and _OVERFLOW.search(str(error)):
+                raise Overflow from None
             raise self.service.refused(response.status_code, error, response.headers) from None
         except (openai.APITimeoutError, httpx2.TimeoutException):
             raise self.service.unreachable(TimeoutError()) from None

@@ -1,6 +1,7 @@
 """An agent's tools, wherever they come from, and what a model is told when it uses one."""
 
 import asyncio
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import aclosing
@@ -22,6 +23,8 @@ AnyTool = Tool | MCPTools | Callable[..., Any]
 
 MAX_RESULT_BYTES = 2**20
 _DELEGATE_SECONDS = 600.0
+# What both OpenAI and Gemini accept.
+_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,63}")
 
 
 class Toolbox:
@@ -35,6 +38,8 @@ class Toolbox:
         for name, count in Counter(item.name for item in self._fixed).items():
             if count > 1:
                 raise SetupError(f"Two tools are named {name}. Rename one.")
+            if not _NAME.fullmatch(name):
+                raise SetupError(f"A model cannot call {name!r}. Use 1 to 64 of A-Z a-z 0-9 _ -.")
 
     @property
     def resources(self) -> list[Resource]:

@@ -5,7 +5,7 @@ import keyword
 
 import click
 
-_COMMANDS = ("serve", "talk", "watch", "export", "keys", "import")
+_COMMANDS = ("serve", "talk", "watch", "export", "keys", "import", "test", "bench")
 
 
 class _Commands(click.Group):

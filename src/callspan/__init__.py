@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from .bridge.backends.mcp_tools import MCPTools
     from .bridge.backends.openai_api import OpenAIChat
     from .bridge.builtin_tools import ask_user, hang_up
+    from .bridge.phone.transfer import transfer, transfer_call
 
 __all__ = [
     "Agent",
@@ -46,6 +47,8 @@ __all__ = [
     "realtime_agent",
     "remote_adk_agent",
     "tool",
+    "transfer",
+    "transfer_call",
 ]
 
 # Imported on first use, so that a server starts without the backends that it does not serve.
@@ -58,6 +61,8 @@ _LAZY = {
     "hang_up": "builtin_tools",
     "realtime_agent": "backends.live.agents",
     "remote_adk_agent": "backends.adk.remote",
+    "transfer": "phone.transfer",
+    "transfer_call": "phone.transfer",
 }
 
 

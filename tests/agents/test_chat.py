@@ -118,6 +118,15 @@ async def test_a_long_history_is_summarised_seldom_and_keeps_its_prefix(start, o
     assert "Question 0." in text_of(await session.events())
 
 
+async def test_a_context_smaller_than_the_setting_does_not_end_the_session(session, openai):
+    overflow = "This model's maximum context length is 1000 tokens."
+    openai.otherwise = lambda body: refusal(400, overflow) if len(str(body)) > 4000 else "Okay."
+    for number in range(12):
+        assert text_of(await session.run(f"Question {number}. " + "more " * 100)) == "Okay."
+    await session.run("more " * 1000, 413)
+    assert text_of(await session.run("Sorry")) == "Okay."
+
+
 async def test_a_message_beyond_the_context_is_refused_and_the_session_goes_on(session):
     assert "context_tokens" in (await session.run("word " * 50_000, 413))["detail"]
     assert text_of(await session.run("Sorry")) == "Okay."

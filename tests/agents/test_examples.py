@@ -102,7 +102,9 @@ async def test_an_adk_agent(example):
     app.router.add_post("/{path:.*}", generate)
     async with TestServer(app) as gemini:
         os.environ["GOOGLE_GEMINI_BASE_URL"] = str(gemini.make_url("/"))
-        assert text_of(await (await example("adk_agent")).run("Bergen?")) == "rain"
+        session = await example("adk_agent")
+        assert text_of(await session.run("Bergen?")) == "rain"
+    await session.run("And with Gemini gone?", 503)
 
 
 @pytest.mark.usefixtures("models")

@@ -8,7 +8,6 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 import pydantic_core
-import sqlalchemy as sa
 from google.adk.artifacts import BaseArtifactService
 from google.adk.sessions import BaseSessionService
 from google.adk.sessions import Session as AdkSession
@@ -19,7 +18,8 @@ from callspan.protocols.events import Event
 from callspan.protocols.wire import Json, check_id
 
 from ...core import Core
-from ...store import schema, sessions, state
+from ...store import sessions, state
+from ...store.transaction import Transaction
 from .events import as_json, without_secrets
 from .services import our_part
 
@@ -78,14 +78,15 @@ def _state(session: AdkSession) -> Json:
 
 
 def _create(
-    db: sa.Connection, key: sessions.SessionKey, final: Json, events: list[Event], updated: float
+    db: Transaction, key: sessions.SessionKey, final: Json, events: list[Event], updated: float
 ) -> None:
     """Replaying the events sets old values, so the state is put right afterwards."""
     shared = state.read(db, key.app, key.user, "{}")
     number = sessions.create(db, key, {}, events).number
     state.update(db, number, key.app, key.user, final | shared)
-    times = {"created": min([updated, *(event.timestamp for event in events)]), "updated": updated}
-    db.execute(schema.sessions.update().where(schema.sessions.c.number == number).values(times))
+    created = min([updated, *(event.timestamp for event in events)])
+    dating = "UPDATE callspan_sessions SET created = ?, updated = ? WHERE number = ?"
+    db.change(dating, created, updated, number)
 
 
 async def _copy_artifacts(core: Core, key: sessions.SessionKey, source: BaseArtifactService) -> int:

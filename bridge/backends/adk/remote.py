@@ -2,13 +2,13 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import cached_property
 from itertools import takewhile
 
 import aiohttp
 import pydantic_core
-from websockets import ConnectionClosedError
+from websockets import ConnectionClosed
 from yarl import URL
 
 from callspan.protocols import sse
@@ -108,7 +108,8 @@ class _Server:
             "session_id": call.session_id,
         }
         # Its live models only speak, and a call that wants text gets the transcript.
-        query |= {"modalities": "AUDIO", "enable_session_resumption": "true"}
+        query["modalities"] = "AUDIO"
+        # Not `enable_session_resumption`, with which ADK fails unless it uses Vertex AI.
         flags = ("proactive_audio", "enable_affective_dialog")
         query |= {flag: "true" for flag in flags if getattr(options, flag)}
         turn = await call.turn(Event())
@@ -123,24 +124,22 @@ class _Server:
                 await socket.send(request.model_dump_json(by_alias=False, exclude_none=True))
 
         async def forward() -> None:
-            if persona.greeting and options.greet:
-                await send(Event.of(greeting_request(persona.greeting), author=USER))
-            async for item in call.listen(None):
-                await send(item)
+            with suppress(ConnectionClosed):  # The reader finds out too, and with the reason.
+                if persona.greeting and options.greet:
+                    await send(Event.of(greeting_request(persona.greeting), author=USER))
+                async for item in call.listen(None):
+                    await send(item)
 
-        async with await dial(
-            self._url / "run_live" % query, self._headers, self._service
-        ) as socket:
-            forwarding = asyncio.create_task(forward())
+        socket = await dial(self._url / "run_live" % query, self._headers, self._service)
+        async with socket, asyncio.TaskGroup() as tasks:
+            forwarding = tasks.create_task(forward())
             try:
                 async for data in socket:
                     for item in dialect.decode(self._parse(data)):
                         await call.send(item)
-            except ConnectionClosedError as closed:
+            except ConnectionClosed as closed:
                 raise explain_close(closed, self._service) from None
-            finally:
-                forwarding.cancel()
-                await asyncio.gather(forwarding, return_exceptions=True)
+            forwarding.cancel()
 
     def _sessions(self, turn: Turn) -> URL:
         return self._url / "apps" / self._app / "users" / turn.user_id / "sessions"

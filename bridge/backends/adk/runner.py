@@ -3,8 +3,8 @@
 import asyncio
 import copy
 import os
-from collections.abc import AsyncGenerator, Iterator, Mapping
-from contextlib import aclosing, contextmanager
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import aclosing
 
 from google.adk.agents.live_request_queue import LiveRequest, LiveRequestQueue
 from google.adk.agents.run_config import (  # type: ignore[attr-defined]
@@ -21,8 +21,7 @@ from google.adk.memory import InMemoryMemoryService
 from google.adk.runners import Runner
 from google.adk.sessions import InMemorySessionService
 from google.adk.utils._sync_runner import use_executor_for_sync_callables
-from google.genai import errors, types
-from websockets import ConnectionClosed
+from google.genai import types
 
 from callspan.protocols import gemini
 from callspan.protocols.adk_live import AdkLiveDialect
@@ -30,19 +29,16 @@ from callspan.protocols.errors import InvalidInput
 from callspan.protocols.events import USER, Event
 from callspan.protocols.negotiation import CallOptions
 from callspan.protocols.prompts import greeting_request
-from callspan.protocols.speech_model import status_of_close
 from callspan.protocols.wire import Json
 
 from ...agent import Turn
 from ...call import Call
 from ...tools import THREADS
-from ..live.dial import explain_close
 from ..speech import Persona
-from ..upstream import Service
 from . import events
+from .failures import model_failures
 from .services import StoredArtifacts, TurnSessions
 
-_MODEL = Service("The agent's model")
 _MAX_WAITING_REQUESTS = 50
 _TOOL_THREADS = 64
 
@@ -88,7 +84,7 @@ class Host:
             new_message=copy.deepcopy(message.content),
             run_config=config,
         )
-        with _model_failures():
+        with model_failures():
             async with aclosing(_with_unyielded(running, sessions)) as stream:
                 async for event in stream:
                     if event.author != USER:
@@ -120,7 +116,7 @@ class Host:
             run_config=self._live_config(call.options, persona),
         )
         # ADK's setting for this would also move async tools to a loop of their own.
-        with _model_failures(), use_executor_for_sync_callables(THREADS):
+        with model_failures(), use_executor_for_sync_callables(THREADS):
             async with asyncio.TaskGroup() as tasks:
                 forwarding = tasks.create_task(forward())
                 async with aclosing(_with_unyielded(running, sessions)) as stream:
@@ -197,26 +193,6 @@ async def _with_unyielded(
                 yield event
     for event in filter(None, (failed, *appended)):
         yield event
-
-
-@contextmanager
-def _model_failures() -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        cause: BaseException = error
-        while isinstance(cause, BaseExceptionGroup):
-            cause = cause.exceptions[0]
-        if isinstance(cause, ConnectionClosed):
-            raise explain_close(cause, _MODEL) from None
-        if isinstance(cause, errors.APIError):
-            is_close = cause.code >= 1000
-            status = status_of_close(cause.code, str(cause)) if is_close else cause.code
-            raise _MODEL.refused(status, cause) from None
-        # LiteLLM, OpenAI and Anthropic all call it this.
-        if isinstance(status := getattr(cause, "status_code", None), int):
-            raise _MODEL.refused(status, cause) from None
-        raise
 
 
 def _check_responses(message: Event, earlier: list[Event]) -> None:

@@ -3,10 +3,9 @@
 import logging
 from pathlib import Path
 
-import sqlalchemy as sa
-
 from ...loader import app_paths
 from ...store.database import Database
+from ...store.transaction import Transaction
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +24,6 @@ def mention_local_stores(agents_dir: Path) -> None:
 
 
 async def mention_shared_tables(database: Database) -> None:
-    tables = await database.run(lambda db: sa.inspect(db).get_table_names())
+    tables = await database.run(Transaction.tables)
     if {"sessions", "app_states", "user_states"} <= set(tables):
         log.info(_FOUND, "in this database", "AGENTS_DIR --from URI --session_service_uri URI")

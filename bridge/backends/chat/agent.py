@@ -14,7 +14,7 @@ from ...agent import Agent, Member, Turn
 from ...tools import Tool
 from ..toolbox import AnyTool, Toolbox, answering, calling, check_answers_turns, use
 from . import team
-from .completion import ChatModel, Completion, ask
+from .completion import ChatModel, Completion, Overflow, ask
 from .context import Context
 
 MAX_STEPS = 25
@@ -97,14 +97,19 @@ class _Chat:
             if cut:
                 yield cut
             completion = Completion(model)
-            async with aclosing(completion.stream(request)) as parts:
-                async for part in parts:
-                    yield Event.of(part, partial=True)
+            try:
+                async with aclosing(completion.stream(request)) as parts:
+                    async for part in parts:
+                        yield Event.of(part, partial=True)
+            except Overflow:
+                context.shrink(request)
+                continue
             calls = completion.calls
             yield completion.finishing(calling(calls, tools, *completion.parts))
             if not calls:
                 return
             results: list[object] = []
+            first_result = len(turn.steps)
             async with aclosing(_use_all(calls, tools, turn)) as used:
                 async for call, result in used:
                     results.append(result)
@@ -112,7 +117,7 @@ class _Chat:
                         yield _result_event(call, result)
             if form := next((result for result in results if isinstance(result, Form)), None):
                 yield form
-            handed_on = any(step.actions.transfer_to_agent for step in turn.steps[-len(calls) :])
+            handed_on = any(step.actions.transfer_to_agent for step in turn.steps[first_result:])
             if form or handed_on or all(result is _NOT_YET for result in results):
                 return
         raise Failure(f"The model used tools {MAX_STEPS} times in a row without answering.")

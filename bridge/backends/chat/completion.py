@@ -4,6 +4,7 @@ from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import aclosing
 from typing import Protocol
 
+from callspan.protocols.errors import TooLarge
 from callspan.protocols.events import Event, FunctionCall, Part, Usage, new_id
 from callspan.protocols.prompts import function_call
 from callspan.protocols.wire import Json
@@ -12,6 +13,14 @@ from ...agent import Resource
 
 _FINISH_REASONS = {"length": "MAX_TOKENS", "content_filter": "SAFETY"}
 _OPEN, _CLOSE = "<think>", "</think>"
+
+
+class Overflow(TooLarge):
+    def __init__(self) -> None:
+        super().__init__(
+            "The message, with its files and tool results, is too long for the model's context "
+            "(context_tokens)."
+        )
 
 
 class ChatModel(Protocol):
@@ -25,7 +34,7 @@ class ChatModel(Protocol):
     def resources(self) -> Sequence[Resource]: ...
 
     def complete(self, request: Json) -> AsyncGenerator[Json]:
-        """Stream the chunks of an OpenAI-style chat completion."""
+        """Stream the chunks of an OpenAI-style chat completion, or raise `Overflow`."""
 
 
 class _ThinkTags:

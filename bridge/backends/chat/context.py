@@ -6,13 +6,12 @@ cache would hit. So much is folded into a summary at once, and the cut is stored
 
 from collections.abc import Sequence
 
-from callspan.protocols.errors import TooLarge
 from callspan.protocols.events import Event
 from callspan.protocols.prompts import as_json
 from callspan.protocols.wire import Json
 
 from ...agent import Turn
-from .completion import ChatModel, ask
+from .completion import ChatModel, Overflow, ask
 from .messages import clip, count_tokens, read_files, write_messages
 
 # Shares of the context. What lies above `_FULL` is left for the answer.
@@ -29,20 +28,22 @@ class Context:
     def __init__(self, turn: Turn, model: ChatModel, instructions: str, tools: list[Json]) -> None:
         self._turn, self._model = turn, model
         self._instructions, self._tools = instructions, tools
+        self._limit = model.context_tokens
+
+    def shrink(self, refused: Json) -> None:
+        """The model's real context is smaller than this request, whatever the setting says."""
+        self._limit = int(count_tokens(refused) * _FULL)
 
     async def request(self) -> tuple[Json, Event | None]:
         """Return the next request, and the event to store if history had to be cut for it."""
         turn = self._turn
-        summary, past = _since_last_cut([*await turn.events(), *turn.steps], await turn.events())
+        summary, past = _since_last_cut(await turn.events(), turn.steps)
         present = [turn.message, *turn.steps]
         self._files = await read_files([*past, *present], turn)
         if self._fits(request := self._write(summary, [*past, *present])):
             return request, None
         if not self._fits(self._write("", present)) or not past:
-            raise TooLarge(
-                "The message, with its files and tool results, is too long for the model's "
-                "context (context_tokens)."
-            )
+            raise Overflow
         start = self._first_to_keep(past, present)
         summary = await self._summarize(summary, past[:start])
         cut = Event().noting(compacted={"through": past[start - 1].id, "summary": summary})
@@ -59,7 +60,7 @@ class Context:
         return count_tokens(request) <= self._tokens(_FULL)
 
     def _tokens(self, share: float) -> int:
-        return int(self._model.context_tokens * share)
+        return int(self._limit * share)
 
     def _first_to_keep(self, past: Sequence[Event], present: Sequence[Event]) -> int:
         """Return where the recent exchanges begin. That is always at a question."""
@@ -90,10 +91,10 @@ class Context:
         return summary
 
 
-def _since_last_cut(marks: Sequence[Event], past: Sequence[Event]) -> tuple[str, list[Event]]:
-    """Return the latest summary among `marks`, and the part of `past` that it does not cover."""
+def _since_last_cut(past: Sequence[Event], steps: Sequence[Event]) -> tuple[str, list[Event]]:
+    """Return the latest summary, and the part of the past that it does not cover."""
     positions = {event.id: index for index, event in enumerate(past)}
-    for event in reversed(marks):
+    for event in reversed([*past, *steps]):
         match event.notes.get("compacted"):
             case {"through": str(last), "summary": str(summary)} if (
                 last in positions and not event.from_user

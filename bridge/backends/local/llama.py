@@ -11,6 +11,7 @@ from typing import Any
 from callspan.protocols.errors import SetupError
 from callspan.protocols.wire import Json
 
+from ..chat.completion import Overflow
 from .files import ModelFiles, Repository
 from .loading import Loaded
 from .smollm import default_model
@@ -56,6 +57,8 @@ class Llama:
         try:
             while (chunk := await chunks.get()) is not None:
                 if "choices" not in chunk:
+                    if "exceed_context_size" in str(chunk):
+                        raise Overflow
                     raise RuntimeError(f"llama.cpp refused the request: {chunk}")
                 yield chunk
             await work
