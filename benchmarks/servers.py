@@ -30,7 +30,7 @@ def python_of(name):
     python = ENVIRONMENTS / name / "bin/python"
     if not python.exists() or name == "callspan":
         subprocess.run([sys.executable, "-m", "venv", ENVIRONMENTS / name], check=True)
-        subprocess.run([python, "-m", "pip", "install", "--quiet", *PACKAGES[name]], check=True)
+        subprocess.run([python, "-m", "pip", "install", "-qq", *PACKAGES[name]], check=True)
     return python
 
 

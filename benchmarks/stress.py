@@ -32,25 +32,26 @@ async def calling(url):
             yield http, f"/apps/echo/users/u/sessions/{session}", call
 
 
-async def _discard(call):
-    async for _ in call:
-        pass
+def _cut(call):
+    with suppress(OSError, AttributeError), call.get_extra_info("socket").dup() as line:
+        line.shutdown(socket.SHUT_RDWR)
+
+
+async def _read(call, wanted):
+    while wanted and not call.closed:
+        await call.receive()
 
 
 async def _flood(url, size=0.02, reads=True):
     async with calling(url) as (_, _, call):
-        message, reading = audio(size), asyncio.create_task(_discard(call) if reads else _nothing())
+        message, reading = audio(size), asyncio.create_task(_read(call, reads))
         with suppress(TimeoutError, ConnectionError):
             async with asyncio.timeout(5):
                 while True:
                     await call.send_frame(message, TEXT)
                     await asyncio.sleep(0)
         reading.cancel()
-        call.get_extra_info("socket").shutdown(socket.SHUT_RDWR)
-
-
-async def _nothing():
-    pass
+        _cut(call)
 
 
 async def _never_reading(url):
@@ -65,7 +66,7 @@ async def _disconnects(url):
     for _ in range(1000):
         async with calling(url) as (_, _, call):
             await call.send_frame(audio(0.02), TEXT)
-            call.get_extra_info("socket").shutdown(socket.SHUT_RDWR)
+            _cut(call)
 
 
 def _elsewhere(work, *arguments):
