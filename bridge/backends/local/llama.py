@@ -82,6 +82,8 @@ def _find(name: str | None, files: ModelFiles) -> Path:
 
 
 def _start(path: Path) -> Any:
+    # Threads that spin between layers slow the model severalfold once the voice wants a core too.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     try:
         import xllamacpp
     except ImportError as error:
