@@ -7,6 +7,7 @@ from collections.abc import Coroutine
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import count
 from typing import Any
 
 from callspan.protocols.errors import (
@@ -30,6 +31,7 @@ from .duplex import Duplex
 from .failures import as_event, explain
 from .feeds import Feeds
 from .hub import Hub
+from .inbox import TURN
 from .journal import Journal
 from .leases import DELETED, FLUSH, REPLACED, Leases
 from .outlet import Link
@@ -212,7 +214,9 @@ async def _race(held: _Held, *parts: Coroutine[Any, Any, None]) -> None:
 
 
 async def _read(link: Link, duplex: Duplex) -> None:
-    while True:
+    for number in count():
+        if not number % TURN:
+            await asyncio.sleep(0)
         for item in await link.receive():
             if item is Signal.CLOSE:
                 await duplex.catch_up()

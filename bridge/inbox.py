@@ -9,6 +9,8 @@ from callspan.protocols.live import Item
 
 # Enough to ride out an agent's slow start. Beyond it the caller has to wait.
 MAX_SECONDS = 60.0
+# Whoever has this many items ready lets the other calls have a turn, so that a flood stalls none.
+TURN = 25
 # Every item counts for at least a frame, and an event for audio of about its own size.
 _LEAST_SECONDS = 0.02
 _BYTES_PER_SECOND = 48_000
@@ -53,6 +55,8 @@ class Inbox:
 
     async def get(self, patience: float | None = None) -> tuple[Item, float] | None:
         """Return the next item, or None if none comes within `patience` seconds."""
+        if self._items and len(self._items) % TURN == 0:
+            await asyncio.sleep(0)
         if not self._items:
             if self._reader:
                 raise RuntimeError("Only one task at a time can listen to a call.")
