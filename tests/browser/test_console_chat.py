@@ -99,7 +99,7 @@ async def test_a_team_at_work_is_shown_and_can_be_stopped(start, chromium, audit
         await page.keyboard.press("ArrowRight")
     await expect(page.get_by_role("tabpanel", name="Spans")).to_contain_text("tool find")
     await page.get_by_role("tab", name="Services").click()
-    await expect(page.get_by_role("tabpanel")).to_contain_text(re.compile("A2Aoff.*adk_uion"))
+    await expect(page.get_by_role("tabpanel")).to_contain_text(re.compile("A2Aoff.*ADK UIon"))
 
 
 async def test_forms_and_approvals_are_answered_as_messages(start, chromium, audit):

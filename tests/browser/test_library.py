@@ -191,7 +191,7 @@ async def test_close_codes_are_typed_errors_with_their_reasons(start, chromium, 
         assert (await ending(page))[:2] == ["ConnectionError", 1006]
 
 
-async def test_a_call_goes_on_after_a_restart_and_after_a_silent_death(start, chromium, site):
+async def test_a_call_outlasts_a_restart_and_a_silent_link_but_not_30_s(start, chromium, site):
     first = await start(allow_origins=ANY_PORT)
     session, page = await first.session(), await (await chromium()).open(site)
     lines = "call.transcript.map(({speaker, text}) => `${speaker}: ${text}`)"
@@ -207,6 +207,10 @@ async def test_a_call_goes_on_after_a_restart_and_after_a_silent_death(start, ch
         await page.evaluate("call.send('Two')")
         await page.clock.fast_forward(6_000)
         await until(page, "call.transcript.length === 4 && call.ready.resumed")
+        relay.cut()
+        await until(page, "call.state === 'reconnecting'")
+        await page.clock.fast_forward(30_000)
+        assert (await ending(page))[:2] == ["ConnectionError", 1006]
     assert await page.evaluate(lines) == ["user: One", "agent: One", "user: Two", "agent: Two"]
 
 

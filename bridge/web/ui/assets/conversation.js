@@ -2,6 +2,7 @@
 
 /** @import { AgentEvent, Line } from "../callspan.js" */
 import { Transcript } from "../callspan.js";
+import { watchToken } from "./api.js";
 import { byId, html } from "./dom.js";
 import { lineView, otherViews } from "./entries.js";
 import { releaseFiles } from "./files.js";
@@ -20,11 +21,14 @@ let transcript = new Transcript();
 const drafts = new Map();
 /** @type {{event: AgentEvent, line: Line, start: number, view: HTMLElement}[]} Lines of calls. */
 let timed = [];
+/** @type {Element[]} The forms and approvals that no message has followed yet. */
+let asks = [];
 let following = true;
 
 function clear() {
   transcript = new Transcript();
   timed = [];
+  asks = [];
   following = true;
   drafts.clear();
   history.replaceChildren();
@@ -36,15 +40,24 @@ function clear() {
 function add(event) {
   const line = transcript.add(event);
   if (event.author === "user" && !event.partial && (line || event.content)) {
-    for (const ask of history.querySelectorAll(".ask")) ask.classList.add("past");
+    for (const ask of asks.splice(0)) {
+      ask.classList.add("past");
+      ask.toggleAttribute("disabled", true);
+    }
   }
   if (line) addLine(event, line);
-  if (!event.partial) history.append(...otherViews(event));
+  if (!event.partial) for (const view of otherViews(event)) keep(view);
   for (const [id, view] of drafts) {
     if (transcript.open.some((open) => open.id === id)) continue;
     view.remove();
     drafts.delete(id);
   }
+}
+
+/** @param {HTMLElement} view */
+function keep(view) {
+  history.append(view);
+  asks.push(...view.querySelectorAll(".ask"));
 }
 
 /** @param {AgentEvent} event @param {Line} line */
@@ -56,7 +69,7 @@ function addLine(event, line) {
     return;
   }
   drafts.delete(line.id);
-  history.append(view);
+  keep(view);
   if (line.speaker === "user") name(line.text);
   const { start } = line;
   if (start === undefined) return;
@@ -100,10 +113,7 @@ export function setUpConversation() {
   when(["calls"], () => annotate(timed));
   when(["playing"], markPlaying);
   when(["event", "running"], () => {
-    for (const ask of history.getElementsByClassName("ask")) {
-      const closed = ask.classList.contains("past") || document.body.classList.contains("watching");
-      ask.toggleAttribute("disabled", closed || state.running);
-    }
+    for (const ask of asks) ask.toggleAttribute("disabled", Boolean(watchToken) || state.running);
   });
   when(["running", "call"], () => {
     following ||= state.running || Boolean(state.call);

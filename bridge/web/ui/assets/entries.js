@@ -11,6 +11,7 @@ import { showMarkdown } from "./markdown.js";
 import { approvalView, formView, withoutQuestions } from "./questions.js";
 
 const CONFIRMATION = "adk_request_confirmation";
+const HANDOFF = "transfer_to_agent";
 
 /** @param {AgentEvent} event @param {Child[]} content */
 function entry(event, ...content) {
@@ -66,6 +67,8 @@ export function otherViews(event) {
 /** @param {Part} part */
 function partView({ thought, text, functionCall: call, functionResponse: result }) {
   if (thought && text) return fold("thought", "Thought", "", text);
+  // A handoff that worked has a notice of its own.
+  if ((call ?? result)?.name === HANDOFF && !result?.response?.error) return null;
   if (call?.name === CONFIRMATION) {
     const view = fold("warning", "Approval needed", "", pretty(call.args ?? {}));
     view.open = true;

@@ -13,6 +13,8 @@ import { teamView } from "./topology.js";
 const MAX_ROWS = 500;
 const REDRAW_MS = 200;
 const OPEN = "callspan.inspector";
+/** @type {Record<string, string>} */
+const PROTOCOLS = { adk_ui: "ADK UI", mcp_apps: "MCP Apps" };
 
 const panel = byId("details");
 const differs = changes();
@@ -114,22 +116,29 @@ async function artifactsView() {
   return links.length ? links : nothing("Files that the agent saves appear here.");
 }
 
+/** @param {Json} [values] With names in camelCase. */
+function inWords(values = {}) {
+  const words = (/** @type {string} */ name) =>
+    name[0].toUpperCase() + name.slice(1).replace(/[A-Z]/g, " $&").toLowerCase();
+  return Object.fromEntries(Object.entries(values).map(([name, value]) => [words(name), value]));
+}
+
 async function servicesView() {
   const [{ protocols }, a2a] = await Promise.all([
     json("api/ui/capabilities"),
     request(".well-known/agent-card.json").then(Boolean, () => false),
   ]);
   /** @type {Json} */
-  const offered = { "callspan.v1": true, A2A: a2a, mcp_apps: false };
-  for (const { protocol } of protocols) offered[protocol] = true;
+  const offered = { "callspan.v1": true, A2A: a2a, "MCP Apps": false };
+  for (const { protocol } of protocols) offered[PROTOCOLS[protocol] ?? protocol] = true;
   const sections = {
-    Services: state.agent?.services,
-    Capabilities: state.agent?.capabilities,
+    Services: inWords(state.agent?.services),
+    Capabilities: inWords(state.agent?.capabilities),
     Protocols: offered,
   };
   return Object.entries(sections).flatMap(([title, values]) => [
     html("h2", {}, title),
-    facts(values ?? {}, (value) => (typeof value === "string" ? value : value ? "on" : "off")),
+    facts(values, (value) => (typeof value === "string" ? value : value ? "on" : "off")),
   ]);
 }
 

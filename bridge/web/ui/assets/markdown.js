@@ -43,11 +43,12 @@ async function work() {
   working = false;
 }
 
+/** The newest come first, for they are the ones in view. */
 function takeBatch() {
   /** @type {[HTMLElement, string][]} */
   const batch = [];
   let room = MAX_CHARACTERS;
-  for (const [element, text] of waiting) {
+  for (const [element, text] of [...waiting].reverse()) {
     room -= text.length;
     if (room < 0 || batch.length === MAX_TEXTS) break;
     waiting.delete(element);
