@@ -118,6 +118,7 @@ async def test_a_finished_call_has_its_marks_plays_from_a_line_and_downloads(
     await until(page, "window.audio?.currentTime > window.from")
     assert await page.evaluate("from") == pytest.approx(line["start"], abs=0.4)
     assert (await download(page, "VTT")).startswith(b"WEBVTT")
+    assert b"<i>Hello</i>" in await download(page, "Save as test")
     assert soundfile.info(io.BytesIO(await download(page, "WAV"))).channels == 2
     await page.emulate_media(color_scheme="dark")
     await audit(page)

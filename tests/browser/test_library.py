@@ -124,7 +124,7 @@ async def test_any_device_rate_arrives_at_its_pitch_in_20_ms_frames(start, chrom
         session = await server.session("ear")
         await dial(page, session, microphone=RAW)
         await eventually(lambda: len(heard) >= 40)
-        await page.close()
+        await page.evaluate("call.hangUp()")
         await session.ended_call()
         assert {len(frame.samples) for frame in heard} == {320}
         assert pitch(joined(*heard)) == pytest.approx(440, abs=3)

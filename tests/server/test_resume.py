@@ -72,12 +72,14 @@ def texts_of(items):
 
 async def say(call, audio, faults):
     """Send in real time, and start each fault at its frame."""
+    clock = asyncio.get_running_loop().time
+    began = clock()
     async with asyncio.TaskGroup() as tasks:
         for number, frame in enumerate(audio.split(0.02)):
             if number in faults:
                 tasks.create_task(faults[number]())
             await call.send(frame)
-            await asyncio.sleep(0.02)
+            await asyncio.sleep(began + (number + 1) * 0.02 - clock())
         await call.send(Signal.AUDIO_STREAM_END)
 
 
@@ -99,10 +101,12 @@ async def test_nothing_is_lost_or_doubled_and_the_recording_is_one_file(start, p
 async def test_messages_typed_around_a_cut_are_answered_once_and_in_order(start, parrot):
     texts = [str(number) for number in range(60)]
     async with calling(await start(parrot.agent)) as (_, relay, call):
+        faults = {"20": relay.swallow, "30": relay.cut, "40": relay.mend}
 
         async def type_all():
             for text in texts:
-                {"20": relay.swallow, "30": relay.cut, "40": relay.mend}.get(text, bool)()
+                if text in faults:
+                    faults[text]()
                 await call.send(text)
                 await asyncio.sleep(0.005)
 
@@ -150,9 +154,11 @@ async def test_a_fast_sender_waits_out_a_cut_and_loses_nothing(start, monkeypatc
 
     async def listen(call):
         async for item in call.listen(24_000):
-            heard.append(item) if isinstance(item, Frame) else await call.send(done)
+            if isinstance(item, Frame):
+                heard.append(item)
+            else:
+                await call.send(Event(turn_complete=True))
 
-    done = Event(turn_complete=True)
     async with calling(await start(Agent("ear", live=listen)), "ear") as (_, relay, call):
         reading = asyncio.create_task(turn(call))
         relay.cut()
