@@ -10,7 +10,7 @@ import re
 import sys
 import sysconfig
 import traceback
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
@@ -59,14 +59,15 @@ def load_agents(folder: Path) -> dict[str, Agent | Source | Failure]:
     """Import each app. One that fails is logged, and does not keep the others from serving."""
     importlib.invalidate_caches()
     agents: dict[str, Agent | Source | Failure] = {}
-    environments = _Environments()
+    explicit = set(os.environ)
     for name, path in app_paths(folder).items():
         # Last, so that an agent in `email.py` does not replace the standard library's.
         sys.path += {str(path.parent), str(folder.resolve())} - set(sys.path)
         try:
-            agents[name] = _load(path, name, environments.load(path))
+            agents[name] = _load(path, name, _apply_env(path, explicit))
         except (Exception, SystemExit) as error:
             agents[name] = report(name, path, error)
+    os.environ.update(_read_env(folder.resolve()) | os.environ)  # For the declared apps.
     return agents
 
 
@@ -75,28 +76,26 @@ def report(name: str, path: Path, error: BaseException) -> Failure:
     return Failure("This app failed to load. The server's log says where.")
 
 
-class _Environments:
-    """Reads the nearest `.env` of each app. As in ADK, the real environment counts for more."""
+def _read_env(place: Path) -> dict[str, str]:
+    """Read the nearest `.env` in or above a folder."""
+    file = next((f / ".env" for f in (place, *place.parents) if (f / ".env").is_file()), None)
+    if not file or os.environ.get("ADK_DISABLE_LOAD_DOTENV", "").lower() in ("1", "true"):
+        return {}
+    return {key: value for key, value in dotenv_values(file).items() if value is not None}
 
-    def __init__(self) -> None:
-        self._explicit = set(os.environ)
 
-    def load(self, app: Path) -> dict[str, str]:
-        file = next((f / ".env" for f in (app, *app.parents) if (f / ".env").is_file()), None)
-        if not file or os.environ.get("ADK_DISABLE_LOAD_DOTENV", "").lower() in ("1", "true"):
-            return {}
-        listed = dotenv_values(file).items()
-        values = {k: v for k, v in listed if v is not None and k not in self._explicit}
-        if differing := [
-            key for key, value in values.items() if os.environ.get(key, value) != value
-        ]:
-            log.warning(
-                "%s gives %s another value than an earlier app's .env does. Apps share one "
-                "environment, so rename the variable or serve them apart.",
-                *(file, ", ".join(differing)),
-            )
-        os.environ.update(values)
-        return values
+def _apply_env(app: Path, explicit: Container[str]) -> dict[str, str]:
+    """As in ADK, a variable that was set outside any file counts for more."""
+    values = {key: value for key, value in _read_env(app).items() if key not in explicit}
+    if differing := [key for key, value in values.items() if os.environ.get(key, value) != value]:
+        log.warning(
+            "The .env of %s gives %s another value than an earlier app's does. Apps share one "
+            "environment, so rename the variable or serve them apart.",
+            app.name,
+            ", ".join(differing),
+        )
+    os.environ.update(values)
+    return values
 
 
 def _is_app(path: Path) -> bool:

@@ -1,6 +1,7 @@
 """Gives any `reply` function a voice: it decides whose turn it is, and when to answer."""
 
 import asyncio
+import re
 from collections import deque
 from collections.abc import Coroutine
 from contextlib import ExitStack
@@ -25,6 +26,7 @@ _MAX_IMAGES = 4
 _MAX_QUESTION_CHARACTERS = 1_000_000
 # A client that stops sending audio without saying so has stopped speaking too.
 _LEAST_PATIENCE = 0.8
+_UNSPACED = re.compile("[\u3000-\u9fff\uff00-\uffef]")
 
 
 def voiced(agent: Agent, speech: Speech | None) -> Live:
@@ -65,9 +67,6 @@ class _Unasked:
         self.began: float | None = None
         self.recognition = 0.0
 
-    def continued(self, words: str) -> str:
-        return f" {words}" if self.spoken and words else words
-
     def joined_with(self, message: Event) -> Event:
         """Return a message as the agent should see it, with what was sent ahead of it."""
         if not self.typed and not self.images:
@@ -75,6 +74,11 @@ class _Unasked:
         others = [part for part in message.parts if part.text is None]
         parts = [Part(text=self.typed + message.text), *self.images, *others]
         return message.but(content=Content(role="user", parts=parts))
+
+
+def _continued(before: str, words: str) -> str:
+    """Return what to append. Chinese and Japanese put no space between words."""
+    return f" {words}" if before and words and not _UNSPACED.match(before[-1]) else words
 
 
 class _Cascade:
@@ -196,7 +200,9 @@ class _Cascade:
 
         async def ask() -> Question:
             heard = await asyncio.shield(guess)
-            line = Event.heard(f"{before} {heard.text}".strip(), finished=True, id=unasked.id)
+            line = Event.heard(
+                before + _continued(before, heard.text), finished=True, id=unasked.id
+            )
             return Question(unasked.joined_with(line), ended, heard.seconds)
 
         answer = Answer(self._call, self._voice)
@@ -216,7 +222,7 @@ class _Cascade:
         speech = self._ears.endpointer.take(goes_on=goes_on)
         heard = await (self._guess or self._recognize(speech))
         self._guess, self._next.recognition = None, heard.seconds
-        if delta := self._next.continued(heard.text):
+        if delta := _continued(self._next.spoken, heard.text):
             if self._next.began is None:
                 self._next.began = self._ears.began
             self._next.spoken += delta

@@ -32,7 +32,7 @@ _MEANINGS: Mapping[int, tuple[type[UpstreamFailed], str]] = {
     529: _DOWN,
 }
 # Services quote keys, and their validators quote the request, which holds the user's words.
-_PRIVATE = re.compile(r"""(?:sk-|AIza)[\w*-]+|['"]?\binput(?:_value)?['"]?\s*[:=].*""", re.DOTALL)
+_PRIVATE = re.compile(r"""\b(?:sk-|AIza)[\w*-]+|['"]?\binput(?:_value)?['"]?\s*[:=].*""", re.DOTALL)
 _MAX_DETAIL = 400
 
 

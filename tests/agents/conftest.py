@@ -9,7 +9,6 @@ import pytest
 from aiohttp.test_utils import TestServer
 from websockets.asyncio.server import serve
 
-from callspan.bridge.agent import running
 from callspan.bridge.loader import load_agents
 from tests.agents.live_doubles import LiveDouble
 
@@ -30,18 +29,6 @@ async def ask_nexent(server, app, query, **fields):
     body = {"agent_name": app, "query": query, **fields}
     async with server.feed("/nb/v1/chat/run", "POST", json=body) as feed:
         return await feed.all()
-
-
-@pytest.fixture
-async def start(start):
-    async with AsyncExitStack() as stack:
-
-        async def run(*agents, **options):
-            server = await start(*agents, **options)
-            await stack.enter_async_context(running(server.core.apps.values()))
-            return server
-
-        yield run
 
 
 @pytest.fixture(autouse=True)

@@ -164,7 +164,7 @@ async def test_credentials_reach_the_agent_but_no_client(start, load):
 
     class Keeper(BaseAgent):
         async def _run_async_impl(self, ctx):
-            known = "apiKey" in ctx.session.state.get("login", {})
+            known = ctx.session.state.get("login", {"apiKey": ""})["apiKey"] == "hunter2"
             login = {"authType": "apiKey", "apiKey": "hunter2"}
             yield Event(author=self.name, message=str(known), state={"login": login})
 
@@ -173,6 +173,9 @@ async def test_credentials_reach_the_agent_but_no_client(start, load):
     session = await (await start(load({"keeper.py": source}))).session("keeper")
     assert [text_of(await session.run("Hi")) for _ in range(2)] == ["False", "True"]
     assert "hunter2" not in json.dumps(await session.get())
+    await session.server.stop()
+    session.server = await start(load({}))
+    assert text_of(await session.run("After a restart")) == "False"
 
 
 async def test_a_workflow_runs_and_reports_its_steps(start, load):

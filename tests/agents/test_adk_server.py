@@ -12,6 +12,7 @@ import aiohttp
 import pytest
 from click.testing import CliRunner
 
+from callspan.bridge.backends.adk.stored import mention_shared_tables
 from callspan.bridge.cli.main import main
 from callspan.bridge.loader import load_agents
 from tests.agents.conftest import example_settings
@@ -38,6 +39,12 @@ class Parrot(BaseAgent):
 
 root_agent = Parrot(name="parrot")
 """
+
+
+async def run_import(*arguments):
+    """Run the command in this process, which has already paid for importing ADK."""
+    command = ["import", *map(str, arguments)]
+    return await asyncio.to_thread(CliRunner().invoke, main, command, catch_exceptions=False)
 
 
 @pytest.fixture(scope="module")
@@ -129,9 +136,8 @@ async def test_adks_sessions_are_mentioned_and_imported(adk, adk_process, start,
     await adk.json("PATCH", newer.path, {"stateDelta": {"user:city": "Rome"}})
     before, original = await old.get(), {f: f.read_bytes() for f in folder.rglob(".adk/**/*.*")}
 
-    command = ["import", str(folder), "--data-dir", str(tmp_path / "data")]
     for expected in ("desk: copied [1-9]", "desk: copied 0 sessions and 0 artifact"):
-        result = await asyncio.to_thread(CliRunner().invoke, main, command, catch_exceptions=False)
+        result = await run_import(folder, "--data-dir", tmp_path / "data")
         assert result.exit_code == 0
         assert re.search(expected, result.output)
     with caplog.at_level("INFO", "callspan"):
@@ -141,3 +147,22 @@ async def test_adks_sessions_are_mentioned_and_imported(adk, adk_process, start,
     assert await old.get("/artifacts") == ["map"]
     assert text_of(await old.run("Recap")) == "The weather?|The result is sunny.|Recap"
     assert {f: f.read_bytes() for f in folder.rglob(".adk/**/*.*")} == original
+
+
+async def test_sessions_are_imported_from_adks_database(start, folder, tmp_path, caplog):
+    from google.adk.sessions.sqlite_session_service import SqliteSessionService
+
+    agents, uri = folder({"desk/agent.py": SCRIPTED}), f"sqlite:///{tmp_path / 'adk.db'}"
+    service = SqliteSessionService(str(tmp_path / "adk.db"))
+    for name in ("kept", "no/address"):
+        await service.create_session(app_name="desk", user_id="u", session_id=name, state={"n": 1})
+    result = await run_import(agents, "--from", uri, "--session_service_uri", uri)
+    assert (result.exit_code, "'no/address'" in result.output) == (1, True)
+    server = await start(session_service_uri=uri)
+    [session] = await server.json("GET", "/apps/desk/users/u/sessions")
+    assert (session["id"], session["state"]) == ("kept", {"n": 1})
+    with caplog.at_level("INFO", "callspan"):
+        await mention_shared_tables(server.core.database)
+    assert "--from" in caplog.text
+    result = await run_import(agents, "--from", f"sqlite:///{__file__}", "--data-dir", tmp_path)
+    assert "ADK cannot read its sessions" in result.output

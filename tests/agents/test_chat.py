@@ -11,8 +11,7 @@ from aiohttp import web
 from callspan import OpenAIChat, chat_agent
 from callspan.bridge.backends.chat.messages import count_tokens
 from tests.agents.conftest import ask_nexent
-from tests.harness import audio_of, lines_of, message, parts_of, text_of
-from tests.sound import pitch
+from tests.harness import message, parts_of, text_of
 
 
 @pytest.fixture
@@ -187,20 +186,3 @@ async def test_openais_key_goes_to_no_other_server(start, openai, monkeypatch):
     for name in ("plain", "keyed"):
         await (await server.session(name)).run("Hi")
     assert openai.keys == ["Bearer none", "Bearer own"]
-
-
-async def test_hosted_models_hear_and_speak(start, openai, model, hosted_speech, speak):
-    openai.will([{"reasoning": "Hmm."}, "Good day. Come in."])
-    server = await start(chat_agent("a", model), speech=hosted_speech | {"language": "en"})
-    async with (await server.session("a")).call() as wire:
-        await wire.say(speak("Hello there.", then_silence=1))
-        events = await wire.turn()
-    assert lines_of(events, "input") == ["Hello there."]
-    assert lines_of(events, "output") == ["Good day. Come in."]
-    [(clip, form)] = openai.clips
-    assert (clip.samplerate, form) == (16_000, {"model": "ears", "language": "en"})
-    assert [(s["voice"], s["input"]) for s in openai.spoken] == [
-        ("marin", "Good day."),
-        ("marin", "Come in."),
-    ]
-    assert pitch(audio_of(events)) == pytest.approx(440, abs=10)

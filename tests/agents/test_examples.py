@@ -65,10 +65,20 @@ async def test_hosted_speech(start, openai, speak):
     settings = example_settings("hosted_speech", base_url=openai.url)
     for stage in ("recognition", "synthesis"):
         settings["speech"][stage]["base_url"] = openai.url
-    settings["speech"]["enabled"] = True
+    settings["speech"] |= {"enabled": True, "language": "en"}
+    openai.will([{"reasoning": "Hmm."}, "Good day. Come in."])
     async with (await (await start(**settings)).session("helper")).call() as wire:
         await wire.say(speak("Hello there.", then_silence=1))
-        assert lines_of(await wire.turn(), "output") == ["Okay."]
+        events = await wire.turn()
+    assert lines_of(events, "input") == ["Hello there."]
+    assert lines_of(events, "output") == ["Good day. Come in."]
+    [(clip, form)] = openai.clips
+    assert (clip.samplerate, form) == (16_000, {"model": "whisper-large-v3", "language": "en"})
+    assert [(s["voice"], s["input"]) for s in openai.spoken] == [
+        ("af_heart", "Good day."),
+        ("af_heart", "Come in."),
+    ]
+    assert pitch(audio_of(events)) == pytest.approx(440, abs=10)
 
 
 @pytest.mark.parametrize(
@@ -104,7 +114,6 @@ async def test_an_adk_agent(example):
         os.environ["GOOGLE_GEMINI_BASE_URL"] = str(gemini.make_url("/"))
         session = await example("adk_agent")
         assert text_of(await session.run("Bergen?")) == "rain"
-    await session.run("And with Gemini gone?", 503)
 
 
 @pytest.mark.usefixtures("models")

@@ -57,6 +57,11 @@ def apps_of(folder, toml, **files):
     return build_apps(settings, load_agents(path), LocalModels(None))
 
 
+def test_a_declared_app_finds_its_key_in_the_folders_env_file(folder):
+    folder({".env": "OWN_KEY=key"})
+    assert isinstance(apps_of(folder, f'[apps.a]\n{CHAT}api_key_env = "OWN_KEY"')["a"], App)
+
+
 def test_a_declared_app_can_use_the_folders_functions_and_agents(folder):
     toml = f'[apps.a]\n{CHAT}tools = ["ask_user", "mine:add"]\ndelegates = ["good"]'
     agent = apps_of(folder, toml, good=GOOD, mine="def add(a: int): return a")["a"].agent

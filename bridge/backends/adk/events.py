@@ -51,19 +51,24 @@ class Translator:
         self._withheld[key := new_id()] = data
         if len(self._withheld) > _MAX_WITHHELD:
             self._withheld.popitem(last=False)
-        return Event.model_validate(public).noting(withheld=key)
+        delta, stored = data["actions"]["stateDelta"], public["actions"]["stateDelta"]
+        secret = [name for name in delta if delta[name] != stored.get(name)]
+        return Event.model_validate(public).noting(withheld=key, secretKeys=secret)
 
     def theirs(self, events: Sequence[Event], state: Json) -> list[AdkEvent]:
-        """Translate a history, and put the credentials that it set back into `state`."""
+        """Translate a history, and put the credentials that it set back into `state`.
+
+        One that is no longer in memory is taken out, so that ADK asks for it again.
+        """
         notes = [event.notes for event in events if not event.from_user]
         amended = {str(n["amends"]): n.get("changes", {}) for n in notes if "amends" in n}
-        translated = []
+        translated, stored_state = [], dict(state)
         for event in filter(_matters, events):
-            if whole := self._withheld.get(str(event.notes.get("withheld"))):
-                stored = event.actions.state_delta
-                for key, value in whole["actions"]["stateDelta"].items():
-                    if key in state and state[key] == stored.get(key):
-                        state[key] = value
+            whole = self._withheld.get(str(event.notes.get("withheld")))
+            for key, value in event.actions.state_delta.items():
+                if key in event.notes.get("secretKeys", ()) and stored_state.get(key) == value:
+                    state.pop(key, None)
+                    state |= {key: whole["actions"]["stateDelta"][key]} if whole else {}
             data = whole or pydantic_core.from_json(_as_written(event).encode())
             translated.append(_parse(data | amended.get(event.id, {})))
         return translated

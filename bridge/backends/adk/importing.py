@@ -4,7 +4,7 @@ import shutil
 import tempfile
 from collections import Counter
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 import pydantic_core
@@ -20,28 +20,33 @@ from callspan.protocols.wire import Json, check_id
 from ...core import Core
 from ...store import sessions, state
 from ...store.transaction import Transaction
-from .events import as_json, without_secrets
+from .events import Translator, without_secrets
 from .services import our_part
 
 
 @asynccontextmanager
 async def open_sessions(uri: str) -> AsyncIterator[BaseSessionService]:
     """ADK writes to a database when it opens it, so a file is read from a copy."""
-    if not uri.startswith("sqlite"):
-        from google.adk.sessions import DatabaseSessionService
-
-        async with DatabaseSessionService(db_url=uri) as service:
-            yield service
-        return
-    original = Path(uri.partition(":///")[2]).expanduser()
-    with tempfile.TemporaryDirectory() as scratch:
-        copied = Path(shutil.copyfile(original, Path(scratch) / "session.db"))
-        if (log := original.with_name(f"{original.name}-wal")).is_file():
-            shutil.copyfile(log, f"{copied}-wal")
+    scheme, _, path = uri.partition(":///")
+    async with AsyncExitStack() as stack:
+        if scheme.startswith("sqlite"):
+            copied = f"{stack.enter_context(tempfile.TemporaryDirectory())}/session.db"
+            shutil.copyfile(original := Path(path).expanduser(), copied)
+            with suppress(FileNotFoundError):
+                shutil.copyfile(f"{original}-wal", f"{copied}-wal")
+            uri = f"{scheme}:///{copied}"
         try:
-            yield SqliteSessionService(str(copied))
-        except RuntimeError as error:
-            raise SetupError(str(error).replace(str(copied), str(original))) from None
+            if scheme == "sqlite":
+                service: BaseSessionService = SqliteSessionService(copied)
+            else:
+                from google.adk.sessions import DatabaseSessionService
+
+                service = await stack.enter_async_context(DatabaseSessionService(db_url=uri))
+            await service.list_sessions(app_name="")
+        except Exception as error:
+            cause = str(error).replace(uri, "URI").partition("\n")[0]
+            raise SetupError(f"ADK cannot read its sessions: {cause}") from None
+        yield service
 
 
 async def import_app(
@@ -57,7 +62,7 @@ async def import_app(
             continue
         try:
             key = sessions.SessionKey(*map(check_id, (app, session.user_id, session.id)))
-            events = [Event.model_validate(without_secrets(as_json(e))) for e in session.events]
+            events = [*map(Translator().ours, session.events)]
             try:
                 await core.database.run(
                     _create, key, _state(session), events, session.last_update_time
