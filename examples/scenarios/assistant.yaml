@@ -1,0 +1,17 @@
+# These need the built-in assistant, which `callspan serve` has with the 'local' extra.
+name: A spoken question is answered
+app: assistant
+turns:
+  - speak: What is the capital of France?
+    expect:
+      heard: capital of France
+      words: Paris
+---
+name: A phone caller can interrupt
+app: assistant
+carrier: twilio
+turns:
+  - speak: Tell me a long story about a lighthouse.
+  - speak: What is the capital of Italy?
+    interrupt: 0.5
+    expect: Rome
