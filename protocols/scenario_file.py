@@ -1,6 +1,7 @@
 """Scenarios as YAML. Every mistake is reported with its line."""
 
 import difflib
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +18,8 @@ MAX_DEPTH = 32
 
 _KEYS = {name for model in (Scenario, Step, Expectation, ToolUse) for name in model.model_fields}
 _TYPED = {f"tag:yaml.org,2002:{name}" for name in ("null", "bool", "int", "float")}
+# Text copied from a web page has these, and to YAML they are letters.
+_NO_BREAK_SPACE = re.compile(rb"^[ -]*(\w+:)?\xc2\xa0", re.MULTILINE)
 _ADVICE = {
     "missing": "it is missing",
     "string_type": "write text here, in quotes if it has a colon or brackets",
@@ -48,6 +51,9 @@ def parse(data: bytes) -> list[Written]:
     """Read a file's scenarios, which `---` separates."""
     if len(data) > MAX_BYTES:
         raise ScenarioError(1, f"A scenario file may take at most {MAX_BYTES >> 20} MiB.")
+    if space := _NO_BREAK_SPACE.search(data):
+        line = data[: space.end()].count(b"\n") + 1
+        raise ScenarioError(line, "This line has a no-break space. Type a plain space instead.")
     try:
         documents = [node for node in yaml.compose_all(data, yaml.SafeLoader) if node.value]
     except yaml.reader.ReaderError as error:

@@ -80,6 +80,7 @@ BOMB = "state:\n  a0: &a0 [x]\n" + "".join(
         ("turns:\n- say: hi\n  expect:\n    delay: 1,5\n", 4, "such as 1.5"),
         ("carrier: acme\nturns: [{}]\n", 1, "twilio"),
         ("turns:\n- say: caf\xe9\n", 2, "UTF-8"),
+        ("app: a\nturns:\n- say:\xc2\xa0hi\n", 3, "no-break"),
         ("state: &s\n  a: *s\n", 2, "nested"),
         pytest.param("- " * 1000, 1, "nested", id="deep"),
         pytest.param(BOMB, None, "50,000", id="aliases"),
