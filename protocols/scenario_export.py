@@ -1,5 +1,6 @@
 """Turns a recorded call into a scenario that makes the same call."""
 
+import math
 from collections.abc import Iterable
 from itertools import takewhile
 
@@ -39,27 +40,29 @@ def export(call: CallRecord, events: list[Event], state: Json) -> str:
 
 def _turns(events: Iterable[Event]) -> list[Step]:
     turns: list[Step] = []
-    cut: Line | None = None
+    cut_reply_began: float | None = None
     for event in events:
         line = line_of(event)
         tools = [part.function_call for part in event.parts if part.function_call]
         if event.from_user:
             if line and line.text.strip():
-                turns.append(_question(event, line, cut))
-                cut = None
+                turns.append(_question(event, line, cut_reply_began))
+                cut_reply_began = None
         elif tools or (line and plain_words(line.text)):
             turns = turns or [Step()]
             turns[-1].expect.tool += [ToolUse(name=tool.name) for tool in tools]
             # How many words get out before an interruption is a matter of timing.
             if line and line.interrupted:
-                cut = line
+                cut_reply_began = line.start
             elif line and plain_words(line.text):
                 turns[-1].expect.words.append(line.text)
+        elif event.interrupted and cut_reply_began is None:
+            cut_reply_began = math.inf  # Not a word of it was heard.
     return turns
 
 
-def _question(event: Event, line: Line, cut: Line | None) -> Step:
-    interrupt = round(min(max(line.start - cut.start, 0), 3600), 1) if cut else None
+def _question(event: Event, line: Line, cut: float | None) -> Step:
+    interrupt = None if cut is None else round(min(max(line.start - cut, 0), 3600), 1)
     keys = (event.custom_metadata or {}).get("keypad")
     action = "press" if keys else "speak" if event.input_transcription else "say"
     return Step.model_validate({action: keys or line.text, "interrupt": interrupt})

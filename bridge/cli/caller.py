@@ -50,6 +50,10 @@ def dial(
 async def play(call: AnyCall, clip: Frame) -> None:
     """Say a clip in real time. ACTIVITY_END must follow."""
     await call.send(Signal.ACTIVITY_START)
+    if isinstance(call, TrialCall):  # It keeps the pace itself.
+        await call.send(clip)
+        await asyncio.sleep(clip.seconds)
+        return
     start = monotonic()
     for count, frame in enumerate(clip.split(FRAME_SECONDS), 1):
         await asyncio.sleep(start + count * FRAME_SECONDS - monotonic())

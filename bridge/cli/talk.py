@@ -146,11 +146,15 @@ class _Talk:
 
         async with asyncio.TaskGroup() as tasks:
             sender = tasks.create_task(speak_and_hang_up())
-            async for item in self._call:
-                if isinstance(item, Frame):
-                    self._on_audio(item)
-                else:
-                    self._on_event(item)
+            try:
+                while True:
+                    if isinstance(item := await self._call.receive(), Frame):
+                        self._on_audio(item)
+                    else:
+                        self._on_event(item)
+            except CallClosed as closed:
+                if closed.code != 1000:
+                    raise
             sender.cancel()
         self._on_audio(Frame.silence(0, self._call.ready.output_rate))  # --save always saves.
 

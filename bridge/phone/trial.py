@@ -22,6 +22,7 @@ from .trial_line import TrialLine, ring
 
 _FRAME = round(RATE * FRAME_SECONDS)
 _SILENCE: Samples = np.zeros(_FRAME, np.int16)
+_MAX_BACKLOG = 10
 # Only for an agent that marks no turns, or that had answered before the question's audio ended.
 _ANSWER_ENDS_AFTER = 1.5
 
@@ -60,7 +61,9 @@ class TrialCall:
     async def send(self, item: Frame | Key | Signal) -> None:
         """Queue audio or a key. After ACTIVITY_END, a turn's end is sure to follow the answer."""
         if isinstance(item, Frame):
-            self._unsent += self._frames.push(self._resampler.push(item).samples)
+            # A microphone that once ran ahead of the line would otherwise stay late for good.
+            if len(self._unsent) < _MAX_BACKLOG or item.samples.max(initial=0) > SOUND_PEAK:
+                self._unsent += self._frames.push(self._resampler.push(item).samples)
             return
         self._unsent += self._frames.push(self._resampler.flush().samples)
         self._unsent += self._frames.push(_SILENCE[: -len(self._frames) % _FRAME])
@@ -74,14 +77,6 @@ class TrialCall:
             self._received.put_nowait(item)
             raise item
         return item
-
-    async def __aiter__(self) -> AsyncIterator[Frame | Event]:
-        try:
-            while True:
-                yield await self.receive()
-        except CallClosed as closed:
-            if closed.code != 1000:
-                raise
 
     async def run(self, client: Client, app: str, session: str, earlier: int) -> None:
         """Carry the call to its end, which `receive` then raises."""

@@ -38,7 +38,8 @@ def pulse():
             daemon.terminate()
 
 
-async def test_the_microphone_is_heard_at_its_true_pitch(start, callspan, pulse, tmp_path):
+@pytest.mark.parametrize("line", [[], ["--carrier", "twilio"]], ids=["browser", "phone"])
+async def test_the_microphone_is_heard_at_its_true_pitch(start, callspan, pulse, tmp_path, line):
     heard = []
 
     async def live(call):
@@ -46,7 +47,7 @@ async def test_the_microphone_is_heard_at_its_true_pitch(start, callspan, pulse,
             heard.append(item)
 
     server = await start(Agent("a", live=live))
-    talk = await callspan("talk", server.url, "--session", "s", TTY_COMPATIBLE="1", **pulse)
+    talk = await callspan("talk", server.url, "--session", "s", *line, TTY_COMPATIBLE="1", **pulse)
     await eventually(lambda: len(heard) > 10, seconds=30)
     (path := tmp_path / "tone.wav").write_bytes(wav.encode(tone(440, 1.5)))
     player = await asyncio.create_subprocess_exec("paplay", path, env=os.environ | pulse)

@@ -1,13 +1,15 @@
 import asyncio
 import json
+import re
 import socket
 
 import pytest
 import soundfile
+from click.testing import CliRunner
 
 from callspan import Agent, Event
 from callspan.audio import wav
-from callspan.bridge.cli.talk import command as talk_command
+from callspan.bridge.cli.main import main
 from callspan.protocols.telephony.carriers import NAMES
 from tests.sound import pitch, tone, words
 
@@ -80,11 +82,14 @@ async def test_talk_waits_out_a_greeting_and_prints_text_as_text(start, callspan
     ],
 )
 async def test_a_mistake_gets_one_line_and_harms_no_file(
-    server, callspan, tmp_path, arguments, advice
+    server, tmp_path, monkeypatch, arguments, advice
 ):
     for name in ("notes.txt", "old.wav"):
         (tmp_path / name).write_text("mine")
-    await (await callspan(*arguments, CALLSPAN_URL=server.url)).fails_with(advice)
+    monkeypatch.chdir(tmp_path)
+    result = await asyncio.to_thread(CliRunner().invoke, main, [*arguments, server.url])
+    assert result.exit_code == 1
+    assert re.fullmatch(f"Error: .*{advice}.*\n", result.stderr)
     assert (tmp_path / "old.wav").read_text() == "mine"
 
 
@@ -110,7 +115,7 @@ async def test_talk_plays_every_carrier(start, tmp_path):
     async def talk(carrier):
         arguments = [server.url, "--json", "--carrier", carrier, "--file", f"{tmp_path}/a.wav"]
         arguments += ["--save", f"{tmp_path}/{carrier}.wav"]
-        await asyncio.to_thread(talk_command.main, arguments, standalone_mode=False)
+        await asyncio.to_thread(main.main, ["talk", *arguments], standalone_mode=False)
         echo = wav.read(tmp_path / f"{carrier}.wav")
         assert (echo.rate, pitch(echo)) == pytest.approx((8000, 440), abs=5)
 

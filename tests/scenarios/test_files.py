@@ -7,7 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from callspan import Event
+from callspan.protocols.records import CallRecord
 from callspan.protocols.scenario import has_phrase
+from callspan.protocols.scenario_export import export
 from callspan.protocols.scenario_file import ScenarioError, parse, render
 
 EXAMPLES = Path(__file__).parents[2] / "examples/scenarios"
@@ -115,3 +118,12 @@ def test_phrases_are_whole_words_in_order(text, phrase, found):
 def test_any_slip_gives_scenarios_or_a_message(at, removed, added):
     with suppress(ScenarioError):
         assert parse((ECHO[:at] + added + ECHO[at + removed :]).encode())
+
+
+def test_a_reply_cut_before_its_first_word_is_interrupted_at_once_in_the_export():
+    ids = {"id": "1", "app_name": "a", "user_id": "u", "session_id": "s"}
+    call = CallRecord(**ids, modalities=["AUDIO"], start_time=0, recording=False)
+    events = [Event(interrupted=True), Event.heard("Stop", finished=True).during(1, 2)]
+    text = export(call, [event.signed("a", call.invocation_id) for event in events], {})
+    [turn] = parse(text.encode())[0].scenario.turns
+    assert (turn.speak, turn.interrupt) == ("Stop", 0)

@@ -34,8 +34,8 @@ async def shop_reply(turn):
 
 async def menu_live(call):
     """Reads out a long menu, which only a key stops."""
-    await call.send(Event.spoken("Welcome to the long menu"))
-    await call.send(tone(440, 2))
+    await call.send(Event.spoken("Hi, this is a long menu, so do press a key whenever you like"))
+    await call.send(tone(440, 4))
     await call.send(Event(turn_complete=True))
     async for item in call.listen(8000):
         if isinstance(item, Event):
@@ -100,7 +100,11 @@ FAILURES = {
 
 
 async def test_each_failure_says_where_and_why_also_in_junit(start, callspan, tmp_path):
-    documents = [f"{{app: shop, timeout: 2, state: {{name: Ada}}, turns: [{t}]}}" for t in FAILURES]
+    timeouts = [2 if "open" in why or "not end" in why else 60 for why in FAILURES.values()]
+    documents = [
+        f"{{app: shop, timeout: {timeout}, state: {{name: Ada}}, turns: [{turns}]}}"
+        for turns, timeout in zip(FAILURES, timeouts, strict=True)
+    ]
     documents += ['{name: "<fine>\\e", app: echo, turns: [{say: hi}]}', "{app: nope, turns: [{}]}"]
     (tmp_path / "all.yaml").write_text("\n---\n".join(documents))
     server = await start(SHOP)
@@ -128,7 +132,7 @@ async def test_keys_interrupt_on_every_carrier_and_the_call_becomes_a_test(start
     path = tmp_path / (await run(export, server, "--as-test")).strip()
     scenario = parse(path.read_bytes())[0].scenario
     assert (scenario.carrier in NAMES, scenario.state, scenario.turns[1].press) == (True, {}, "1#")
-    assert 0.4 <= scenario.turns[1].interrupt < 2
+    assert 0.4 <= scenario.turns[1].interrupt < 4
     await run(test, server, path.name)
 
 

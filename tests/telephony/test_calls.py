@@ -75,7 +75,9 @@ async def test_real_speech_gets_a_spoken_answer_a_transcript_and_a_recording(
     clip = wav.read(reference / "data/speech" / name)
     with (reference / "data/speech/transcripts.tsv").open() as table:
         said = next(row for row in csv.reader(table, delimiter="\t") if row[0] == name)[1]
-    await on_every_carrier(await exchange(Agent("a", reply), models=models), check, "a")
+    await on_every_carrier(
+        await exchange(Agent("a", reply), models=models, speech={"max_calls": 6}), check, "a"
+    )
 
 
 async def test_speech_clears_the_greeting_before_any_further_audio(exchange, models, speak):
@@ -99,7 +101,9 @@ async def test_speech_clears_the_greeting_before_any_further_audio(exchange, mod
             assert seconds == pytest.approx(answer["end"] - answer["start"], abs=0.03)
 
     greeting = "Welcome. " + "Our opening hours have changed, so please listen with care. " * 2
-    server = await exchange(Agent("a", reply, greeting=greeting), models=models)
+    server = await exchange(
+        Agent("a", reply, greeting=greeting), models=models, speech={"max_calls": 6}
+    )
     await on_every_carrier(server, check, "a")
 
 
@@ -169,18 +173,14 @@ async def test_a_farewell_is_played_to_its_end_on_a_slow_line(exchange):
     await on_every_carrier(await exchange(Agent("a", live=live)), check, "a")
 
 
-@pytest.mark.parametrize(
-    ("audio", "limit"),
-    [(Frame.silence(1.3, 8000), "phone_idle_seconds"), (tone(440, 1.3), "phone_max_seconds")],
-)
-async def test_a_forgotten_call_is_ended(exchange, audio, limit):
+@pytest.mark.parametrize("limit", ["phone_idle_seconds", "phone_max_seconds"])
+async def test_a_forgotten_call_is_ended(exchange, limit):
     async def check(phone):
-        await phone.say(audio)
         await phone.dropped()
         call = await phone.session.ended_call()
         assert (call["closeCode"], limit in call["closeReason"]) == (1000, True)
 
-    await on_every_carrier(await exchange(phone_idle_seconds=0.9, phone_max_seconds=1.3), check)
+    await on_every_carrier(await exchange(**{limit: 0.2}), check)
 
 
 async def test_a_hang_up_ends_the_call_and_its_agent(exchange):

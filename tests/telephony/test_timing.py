@@ -14,7 +14,7 @@ from callspan.bridge.phone.link import PhoneLink
 from callspan.bridge.phone.playback import PacedPlayback, Playback
 from callspan.bridge.phone_settings import PhoneSettings
 from callspan.bridge.timeline import Timeline
-from callspan.protocols.errors import Stalled
+from callspan.protocols.errors import HungUp, Stalled
 from callspan.protocols.events import Event, new_id
 from callspan.protocols.live import Binary
 from callspan.protocols.negotiation import CallOptions
@@ -64,11 +64,11 @@ class Carrier:
             is_text = isinstance(message, str)
             self.incoming.put_nowait((message.encode() if is_text else message, not is_text))
 
-    async def speak(self, seconds):
+    async def speak(self, seconds, frame=FRAME):
         began = self.now()
         for count in range(1, round(seconds / 0.02) + 1):
             await asyncio.sleep(began + count * 0.02 - self.now())
-            self.send(self.far_end.audio(FRAME.samples))
+            self.send(self.far_end.audio(frame.samples))
 
     async def read(self):
         return await self.incoming.get()
@@ -96,7 +96,7 @@ class Carrier:
 
 
 @asynccontextmanager
-async def phone_call(name):
+async def phone_call(name, **settings):
     async def read():
         while True:
             for item in await link.receive():
@@ -107,7 +107,7 @@ async def phone_call(name):
 
     carrier = Carrier(name)
     playback = PacedPlayback if name == "audiosocket" else Playback
-    link = PhoneLink(carrier, DIALECTS[name](), PhoneSettings(), playback)
+    link = PhoneLink(carrier, DIALECTS[name](), PhoneSettings(**settings), playback)
     carrier.send(*carrier.far_end.start(new_id()))
     options = CallOptions(output_rate=await link.await_start())
     outlet = SimpleNamespace(
@@ -230,6 +230,20 @@ def test_a_request_to_pause_is_obeyed_and_loses_nothing():
     audio = simulate(main())
     assert not [at for at, _ in audio if 5.01 < at < 10]
     assert sum(seconds for _, seconds in audio) == pytest.approx(60)
+
+
+def test_sound_keeps_a_call_open_but_the_noise_of_the_line_does_not():
+    async def main():
+        try:
+            async with phone_call("twilio", phone_idle_seconds=5) as (call, carrier):
+                await carrier.speak(8)
+                await call.send(tone(400, 8, 8000))
+                await carrier.speak(30, tone(400, 0.02, 8000, level=0.005))
+        except* HungUp:
+            ended = carrier.now()
+        return ended
+
+    assert simulate(main()) == pytest.approx(8 + 8 + 5, abs=1.3)
 
 
 def test_a_stream_that_never_starts_is_refused():

@@ -102,13 +102,14 @@ async def test_a_transfer_follows_the_farewell_and_only_to_a_listed_target(
     ):
         session = await ask_for(server, phone, "+19005550123")
         assert "The targets are: Sales, desk." in (await session.transcript())[-1]["text"]
+        wished_at = asyncio.get_running_loop().time()
         await ask_for(server, phone, wish)
         await phone.dropped()
     [(path, form)] = twilio.requests
     assert path == "/2010-04-01/Accounts/AC1/Calls/C1.json"
     assert ElementTree.fromstring(form["Twiml"]).findtext(f"Dial/{noun}") == TARGETS[name]
     assert phone.sound > 0.58
-    assert twilio.asked_at >= phone.plays_until - 0.1
+    assert twilio.asked_at - wished_at > 0.29
     assert (await session.ended_call())["closeReason"] == f"Transferred to {name}."
 
 

@@ -39,6 +39,8 @@ async def answer_call(request: web.Request) -> web.Response:
     carrier, desk = WITH_WEBHOOK[name], Desk(core_of(request), name)
     if trial:
         await guard.admit(request, Right.OWN, always_locked=False)
+    elif name not in core_of(request).settings.carrier_secrets:
+        raise Forbidden(f"{name.title()} is off, for its secret is not set. See docs/telephony.md.")
     hook = await _read_webhook(request)
     if not trial:
         _check_signature(request, name, hook)
@@ -95,8 +97,7 @@ async def _read_webhook(request: web.Request) -> Webhook:
 
 def _check_signature(request: web.Request, name: str, hook: Webhook) -> None:
     settings = core_of(request).settings
-    if not (secret := settings.carrier_secrets.get(name)):
-        raise Forbidden(f"{name.title()} is off, for its secret is not set. See docs/telephony.md.")
+    secret = settings.carrier_secrets[name]
     if name == "twilio" and SHARED_KEY_HEADER in hook.headers and settings.twilio_shared_key:
         secret = settings.twilio_shared_key.get_secret_value()
     if not WITH_WEBHOOK[name].is_signed(hook, secret):
