@@ -40,7 +40,7 @@ async def trial_call(
     try:
         yield call
     finally:
-        await call.send(Signal.CLOSE)
+        call.hang_up()
         await running
 
 
@@ -68,6 +68,10 @@ class TrialCall:
         self._unsent += self._frames.push(self._resampler.flush().samples)
         self._unsent += self._frames.push(_SILENCE[: -len(self._frames) % _FRAME])
         self._unsent.append(item)
+
+    def hang_up(self) -> None:
+        """End the call now, whatever is still unsaid."""
+        self._unsent.appendleft(Signal.CLOSE)
 
     async def report_played(self, seconds: float) -> None:
         """A carrier answers marks instead, by its own clock."""
