@@ -84,9 +84,7 @@ async def answer_by_call(
     collector = _Collector(timeline, turn.message.id)
     options = CallOptions(modalities=[Modality.AUDIO if audio else Modality.TEXT], greet=False)
     duplex = Duplex(options, timeline, collector)
-    files = [Part(inline_data=file) for file in turn.attachments]
-    parts = [part for part in turn.message.parts if not (part.inline_data or part.file_data)]
-    await duplex.receive(turn.message.but(content=Event.of(*parts, *files, author="user").content))
+    await duplex.receive(turn.written_message)
 
     async def run_agent() -> None:
         await live(_ShortCall(duplex, session, sessions, turn))

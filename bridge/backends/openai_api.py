@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _CONNECT_SECONDS = 5.0
-_SPEECH_SECONDS = 30.0
 _RETRY_PAUSE = 0.25
 # As OpenAI, vLLM, DeepSeek, llama.cpp and Qwen word it.
 _OVERFLOW = re.compile(r"context[ _](length|size|window)|Range of input length")
@@ -30,7 +29,11 @@ _OVERFLOW = re.compile(r"context[ _](length|size|window)|Range of input length")
 
 class _Endpoint:
     def __init__(
-        self, what: str, base_url: str | None, api_key_env: str | None, timeout: float
+        self,
+        what: str,
+        base_url: str | None = None,
+        api_key_env: str | None = None,
+        timeout: float = 30,
     ) -> None:
         with needing("openai"):
             import openai
@@ -130,16 +133,9 @@ class OpenAIChat:
 
 
 class OpenAIRecognizer:
-    def __init__(
-        self,
-        model: str,
-        base_url: str | None = None,
-        api_key_env: str | None = None,
-        timeout: float = _SPEECH_SECONDS,
-        options: Json | None = None,
-    ) -> None:
+    def __init__(self, model: str, options: Json | None = None, **server: Any) -> None:
         self._model, self._options = model, options or {}
-        self.endpoint = _Endpoint("The recognition server", base_url, api_key_env, timeout)
+        self.endpoint = _Endpoint("The recognition server", **server)
 
     async def transcribe(self, speech: Frame, language: str | None = None) -> str:
         plural = self._model.startswith("gpt-transcribe")
@@ -162,17 +158,9 @@ class OpenAIVoice:
 
     language = None
 
-    def __init__(
-        self,
-        voice: str,
-        model: str,
-        base_url: str | None = None,
-        api_key_env: str | None = None,
-        timeout: float = _SPEECH_SECONDS,
-        options: Json | None = None,
-    ) -> None:
+    def __init__(self, voice: str, model: str, options: Json | None = None, **server: Any) -> None:
         self._voice, self._model, self._options = voice, model, options or {}
-        self.endpoint = _Endpoint("The synthesis server", base_url, api_key_env, timeout)
+        self.endpoint = _Endpoint("The synthesis server", **server)
 
     async def speak(self, text: str) -> AsyncGenerator[Frame]:
         def send() -> Awaitable[Any]:

@@ -8,6 +8,7 @@ import sys
 import pytest
 import trustme
 
+from callspan import Blob
 from callspan.bridge.loader import load_agents
 from tests.agents.conftest import ask_nexent
 from tests.agents.live_doubles import GeminiPeer
@@ -45,11 +46,12 @@ class Scripted(BaseLlm):
             part = types.Part.from_function_call(name="transfer_to_agent", args=target)
         else:
             parts = (p for content in llm_request.contents for p in content.parts)
-            part = types.Part(text="|".join(p.text for p in parts if p.text))
+            texts = (p.inline_data.data.decode() if p.inline_data else p.text for p in parts)
+            part = types.Part(text="|".join(filter(None, texts)))
         if stream and part.text:
             for word in part.text.partition(" "):
                 yield LlmResponse(content=types.ModelContent(word), partial=True)
-        yield LlmResponse(content=types.ModelContent(part))
+        yield LlmResponse(content=types.Content(role="model", parts=[part]))
 
 
 async def weather(city: str, tool_context: ToolContext) -> dict:
@@ -94,7 +96,30 @@ async def test_tools_state_artifacts_and_sub_agents_work_by_text(start, desk):
     assert details["topology"]["relationships"] == [
         {"from": "desk", "to": "bills", "kind": "handoff"}
     ]
-    assert (await ask_nexent(session.server, "desk", "Hi there"))[-1]["content"] == "Hi there"
+
+
+async def test_an_upload_is_still_readable_in_later_turns(start, desk):
+    server = await start(desk)
+    upload = await server.core.sessions.artifacts.save_upload("user", Blob(data=b"Notes"))
+    created, *_ = await ask_nexent(server, "desk", "Read", attachments=[upload])
+    *_, answer = await ask_nexent(server, "desk", "Again", **created["content"])
+    assert answer["content"] == "Read|Notes|Read|Notes|Again"
+
+
+async def test_adks_compaction_is_stored_and_used(start, load):
+    app = """
+    from google.adk.apps.app import App, EventsCompactionConfig
+
+    from .desk import root_agent
+
+    every_two = EventsCompactionConfig(compaction_interval=2, overlap_size=0)
+    app = App(name="desk", root_agent=root_agent, events_compaction_config=every_two)
+    """
+    server = await start(load({"desk/agent.py": app, "desk/desk.py": SCRIPTED}))
+    session = await server.session("desk")
+    answers = [text_of(await session.run(text)) for text in ("one", "two", "three")]
+    assert any("compaction" in event["actions"] for event in await session.events())
+    assert "user: one" in answers[-1]
 
 
 async def test_tools_and_sub_agents_work_by_voice(start, desk, models, speak):
@@ -209,7 +234,8 @@ async def test_a_yaml_agent_with_a_live_model_speaks_for_itself(start, load, liv
     }
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv("SSL_CERT_FILE", raising=False)
-        session = await (await start(load(files))).session("voice")
+        persona = {"voice": {"greeting": "Welcome!", "voice": "Kore"}}
+        session = await (await start(load(files), apps=persona)).session("voice")
         async with session.call(proactive_audio="true") as wire:
             await wire.say(tone(300, 0.1, 8000))
             await (peer := await double.accept()).expect("rate=16000")
@@ -225,6 +251,7 @@ async def test_a_yaml_agent_with_a_live_model_speaks_for_itself(start, load, liv
     assert (lines_of(events, "input"), lines_of(events, "output")) == (["你好"], ["Hello."])
     assert audio_of(events).pcm == tone(440, 0.1).pcm
     assert "proactivity" not in peer.setup
+    assert all(word in json.dumps(peer.received) for word in ("Welcome!", "Kore"))
     assert "Hello." in json.dumps(second.received)
 
 

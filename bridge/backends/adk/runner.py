@@ -90,11 +90,8 @@ class Host:
                     if event.author != USER:
                         ours = self._translator.ours(event)
                         # ADK has named the invocation afresh, but the stored message has a name.
-                        yield (
-                            ours
-                            if ours.invocation_id in invocations
-                            else ours.but(invocation_id="")
-                        )
+                        known = ours.invocation_id in invocations
+                        yield ours if known else ours.but(invocation_id="")
                     elif note := events.amendment(message, event, turn.message.id):
                         yield note
 
@@ -108,7 +105,8 @@ class Host:
                     await queue.put(request.model_dump(by_alias=False, exclude_none=True))
 
         if persona.greeting and call.options.greet:
-            queue.send_content(types.UserContent(greeting_request(persona.greeting)))
+            request = types.Part(text=greeting_request(persona.greeting))
+            queue.send_content(types.Content(role=USER, parts=[request]))
         running = runner.run_live(
             user_id=call.user_id,
             session_id=call.session_id,
@@ -178,17 +176,19 @@ async def _with_unyielded(
     running: AsyncGenerator[AdkEvent], sessions: TurnSessions
 ) -> AsyncGenerator[AdkEvent]:
     """Give a runner's events, and in their places those that it only appends to the session."""
-    appended, failed = sessions.appended, None
+    appended, failed, given = sessions.appended, None, set[str]()
     async with aclosing(running):
         async for event in running:
+            if event.id in given and not event.partial:
+                continue  # A call's events have two sources, and one can overtake the other.
             place = next((n for n, other in enumerate(appended) if other.id == event.id), -1)
             before, appended[: place + 1] = appended[: max(place, 0)], []
+            given.update(earlier.id for earlier in before)
             for earlier in filter(None, (failed, *before)):
                 yield earlier
             # If an exception comes next, this holds its text, which is not for the client.
-            failed = (
-                event if event.error_code and not (event.content or event.turn_complete) else None
-            )
+            only_error = event.error_code and not (event.content or event.turn_complete)
+            failed = event if only_error else None
             if not failed:
                 yield event
     for event in filter(None, (failed, *appended)):

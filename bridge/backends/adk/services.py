@@ -16,7 +16,7 @@ from google.adk.sessions import Session as AdkSession
 from google.adk.sessions.base_session_service import GetSessionConfig, ListSessionsResponse
 from google.genai import types
 
-from callspan.protocols.errors import NotFound
+from callspan.protocols.errors import Failure, NotFound
 from callspan.protocols.events import Event, Part, new_id
 from callspan.protocols.wire import Json
 
@@ -44,8 +44,8 @@ class TurnSessions(BaseSessionService):
     ) -> AdkSession | None:
         key = SessionKey(app_name, user_id, session_id)
         if key == self._own:
-            events = [*await self._turn.events(), *self._turn.steps]
-            return await self._session(key, self._turn.state, events, config)
+            events = [await self._with_uploads(event) for event in await self._turn.events()]
+            return await self._session(key, self._turn.state, events + self._turn.steps, config)
         with suppress(NotFound):
             found = await self._store.find(key)
             return await self._session(key, found.state, await self._store.events(found), config)
@@ -83,6 +83,19 @@ class TurnSessions(BaseSessionService):
         elif not event.partial:
             self.appended.append(event)
         return event
+
+    async def _with_uploads(self, event: Event) -> Event:
+        """No model can fetch the addresses of our uploads, so it gets their contents."""
+        if not (event.content and any(part.file_data for part in event.parts)):
+            return event
+        parts = [*event.parts]
+        for index, part in enumerate(parts):
+            if part.file_data:
+                with suppress(Failure):
+                    parts[index] = Part(
+                        inline_data=await self._turn.upload(part.file_data.file_uri)
+                    )
+        return event.but(content=event.content.but(parts=parts))
 
     async def _session(
         self,
