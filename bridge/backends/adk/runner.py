@@ -87,7 +87,8 @@ class Host:
         with model_failures():
             async with aclosing(_with_unyielded(running, sessions)) as stream:
                 async for event in stream:
-                    if event.author != USER:
+                    # ADK also writes its summaries in the user's name, with no content.
+                    if event.author != USER or not event.content:
                         ours = self._translator.ours(event)
                         # ADK has named the invocation afresh, but the stored message has a name.
                         known = ours.invocation_id in invocations
