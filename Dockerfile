@@ -28,6 +28,6 @@ WORKDIR /home/callspan
 VOLUME ["/data", "/models"]
 EXPOSE 8000
 HEALTHCHECK --interval=10s --timeout=5s --start-period=20s \
-    CMD ["python", "-c", "import http.client as h, os; c = h.HTTPConnection('127.0.0.1:' + os.environ['PORT']); c.request('GET', '/ready'); raise SystemExit(c.getresponse().status != 200)"]
+    CMD ["python", "-c", "import http.client as h, os; c = h.HTTPConnection('127.0.0.1:' + os.getenv('CALLSPAN_PORT', os.environ['PORT'])); c.request('GET', '/ready'); raise SystemExit(c.getresponse().status != 200)"]
 ENTRYPOINT ["callspan"]
 CMD ["serve"]

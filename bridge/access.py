@@ -7,7 +7,7 @@ import secrets
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Literal
 
@@ -144,9 +144,12 @@ class Access:
             raise Unauthorized("The key or token is wrong.") from None
 
     @contextmanager
-    def admitted(self, caller: Caller, on_lapse: Callable[[Failure], None]) -> Iterator[None]:
-        """Cover a stream or a call, which must not outlast the right to it."""
-        self._admitted[ticket := object()] = caller, on_lapse
+    def admitted(
+        self, caller: Caller, on_lapse: Callable[[Failure], None], *, watching: bool = False
+    ) -> Iterator[None]:
+        """Cover a stream or a call. It ends with its key, and `watching` also with its token."""
+        holder = replace(caller, expires=None) if caller.expires and not watching else caller
+        self._admitted[ticket := object()] = holder, on_lapse
         try:
             yield
         finally:
@@ -162,8 +165,7 @@ class Access:
         for caller, on_lapse in list(self._admitted.values()):
             if caller.key_id in revoked or (caller is LOCAL and locked):
                 on_lapse(Unauthorized("The key was revoked, or the server now needs one."))
-            # A call may outlast the token that opened it, but watching ends with its link.
-            elif caller.right is Right.WATCH and time.time() > (caller.expires or 0):
+            elif caller.expires and time.time() > caller.expires:
                 on_lapse(Unauthorized("token expired"))
 
     async def _signing_secret(self) -> str:

@@ -2,6 +2,7 @@
 
 import mimetypes
 import time
+from collections.abc import Callable
 from urllib.parse import quote, unquote
 
 from callspan.protocols.errors import Forbidden, InvalidInput, NotFound
@@ -12,7 +13,7 @@ from callspan.protocols.wire import Json, check_id
 from .store import artifacts as queries
 from .store.blobs import Blobs
 from .store.database import Database
-from .store.sessions import SessionKey
+from .store.sessions import Session, SessionKey
 
 UPLOAD_BUCKET = "s3://nexent/"
 _UPLOAD_FOLDER = "attachments"
@@ -23,11 +24,23 @@ def content_type_of(name: str) -> str:
     return mimetypes.guess_type(f"/{name}")[0] or "application/octet-stream"
 
 
-class Files:
+class _Store:
+    def __init__(self, database: Database, blobs: Blobs) -> None:
+        self._database, self._blobs = database, blobs
+
+    async def _purge(self, listing: Callable[..., list[queries.Held]], *arguments: object) -> None:
+        """Blobs go before their rows, so that after a failure they can still be found."""
+        if listed := await self._database.run(listing, *arguments):
+            await self._blobs.delete(held.blob for held in listed)
+            await self._database.run(queries.forget, listed)
+
+
+class Files(_Store):
     """The artifacts that one session sees. A name that starts with `user:` is the user's."""
 
     def __init__(self, key: SessionKey, database: Database, blobs: Blobs) -> None:
-        self._key, self._database, self._blobs = key, database, blobs
+        super().__init__(database, blobs)
+        self._key = key
 
     async def save(
         self, name: str, part: Part | Blob | str, metadata: Json | None = None
@@ -76,11 +89,11 @@ class Files:
         return await self._database.run(queries.names, self._key, self._key._replace(id=""))
 
     async def delete(self, name: str) -> None:
-        await self._blobs.delete(await self._database.run(queries.delete, self._scope(name), name))
+        await self._purge(queries.blobs, self._scope(name), name)
 
     async def delete_all(self) -> None:
         """Delete the session's own artifacts. The user's stay."""
-        await self._blobs.delete(await self._database.run(queries.delete, self._key, None))
+        await self._purge(queries.blobs, self._key, None)
 
     async def _find(self, name: str, version: int | None) -> queries.Stored:
         for stored in reversed(await self._database.run(queries.versions, self._scope(name), name)):
@@ -96,10 +109,7 @@ class Files:
         return self._key._replace(id="") if name.startswith("user:") else self._key
 
 
-class Artifacts:
-    def __init__(self, database: Database, blobs: Blobs) -> None:
-        self._database, self._blobs = database, blobs
-
+class Artifacts(_Store):
     def of(self, key: SessionKey) -> Files:
         return Files(key, self._database, self._blobs)
 
@@ -126,7 +136,10 @@ class Artifacts:
         await self._uploads(owner).delete(name)
 
     async def delete_uploads(self, before: float) -> None:
-        await self._blobs.delete(await self._database.run(queries.delete_uploads, before))
+        await self._purge(queries.uploads_before, before)
+
+    async def delete_uploads_of(self, session: Session) -> None:
+        await self._purge(queries.uploads_only_in, session)
 
     def _uploads(self, user: str) -> Files:
         return self.of(SessionKey("", user, ""))

@@ -17,6 +17,7 @@ from callspan.protocols.errors import (
     InvalidInput,
     Outage,
     Overloaded,
+    Restarting,
     SessionNotFound,
 )
 from callspan.protocols.events import Event, Signal, new_id
@@ -72,10 +73,13 @@ class Calls:
     recordings: Recordings
     reports: Reports
     limit: int
+    closed: bool = False
     _newest: dict[int, _Held] = field(default_factory=dict, init=False)
 
     async def hold(self, app: App, session: Session, options: CallOptions, link: Link) -> Failure:
         """Run a call to its end, and return how it ended."""
+        if self.closed:
+            raise Restarting
         if not set(options.modalities) <= app.modalities:
             raise InvalidInput(
                 "This app can only serve TEXT. To give it a voice, install callspan's 'local' "

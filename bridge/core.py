@@ -86,6 +86,7 @@ class Core:
                 # Files go first: if their store is away, the request can be repeated.
                 calls = await self.call_log.of_session(session)
                 await self.recordings.delete([call.id for call in calls])
+                await self.sessions.artifacts.delete_uploads_of(session)
                 call_ids = await self.sessions.delete(session)
                 await self.calls.end_deleted(session)
                 await self.recordings.delete(call_ids)
@@ -97,13 +98,14 @@ class Core:
 
     async def drain(self) -> None:
         """Take no new call or run, and wait for those under way."""
-        self.stopping = True
+        self.stopping = self.calls.closed = self.runs.closed = True
         await self.calls.over()
         await self.runs.over()
 
     async def stop(self) -> None:
         """End every call, run and feed, keeping what they have so far."""
-        self.stopping, self.database.outage_seconds = True, 0
+        self.stopping = self.calls.closed = self.runs.closed = True
+        self.database.outage_seconds = 0
         await asyncio.gather(self.calls.end_all(Restarting()), self.runs.stop_all(Restarting()))
         self.hub.end_all()
         await asyncio.gather(*self._tasks, return_exceptions=True)

@@ -16,7 +16,8 @@ _LAG_PROBE_SECONDS = 0.25
 calls_live = Gauge("callspan_calls_live", "Calls under way", ["app"], multiprocess_mode="livesum")
 calls = Counter("callspan_calls", "Calls that have ended", ["app", "close_code"])
 runs = Counter("callspan_runs", "Text turns that have ended", ["app", "outcome"])
-refusals = Counter("callspan_refusals", "Requests and sockets that were refused", ["code"])
+refusals = Counter("callspan_refusals", "Requests that were refused", ["code"])
+closed_sockets = Counter("callspan_closed_sockets", "WebSockets, also refused ones", ["close_code"])
 reply_delay = Histogram(
     "callspan_reply_delay_seconds",
     "From the end of a question to the first sound of its answer",

@@ -10,6 +10,7 @@ from callspan.protocols.draft import Draft
 from callspan.protocols.errors import (
     Conflict,
     Failure,
+    Restarting,
     SessionNotFound,
     Stopped,
     TimedOut,
@@ -110,6 +111,8 @@ class Run:
         try:
             async with deadline, aclosing(pieces):
                 async for piece in pieces:
+                    if deadline.expired():  # The agent has swallowed its cancellation.
+                        raise TimeoutError
                     if len(self.emitted) >= MAX_EVENTS:
                         raise TooLarge(f"The agent's reply has over {MAX_EVENTS:,} pieces.")
                     for event in self._draft.feed(piece):
@@ -145,7 +148,7 @@ class Runs:
         self, sessions: Sessions, leases: Leases, reports: Reports, timeout: float
     ) -> None:
         self._sessions, self._leases, self._reports = sessions, leases, reports
-        self._timeout = timeout
+        self._timeout, self.closed = timeout, False
         self._running: dict[int, Run] = {}
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -180,6 +183,8 @@ class Runs:
             await asyncio.wait(self._tasks)
 
     async def _begin(self, app: App, session: Session, message: Event, options: RunOptions) -> Run:
+        if self.closed:
+            raise Restarting
         run = Run(app, session, self._sessions.patient(), message.invocation_id)
         self._running[session.number] = run
         accepted: asyncio.Future[Failure | None] = asyncio.Future()

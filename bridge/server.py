@@ -29,13 +29,20 @@ class Server:
     url: str
     port: int
     core: Core
-    app: web.Application
+    runner: web.AppRunner
+
+    async def drain(self) -> None:
+        if self.core.settings.redis_url:
+            # nginx does not ask /ready, but it does try the next node when one refuses it.
+            for site in self.runner.sites:
+                await site.stop()
+        await self.core.drain()
 
 
 @asynccontextmanager
 async def serve(settings: Settings, apps: Mapping[str, App | Failure]) -> AsyncIterator[Server]:
     """Serve until the block ends, then close every call with 1012."""
-    async with open_core(settings, apps) as core, doing_chores(core):
+    async with open_core(settings, apps) as core:
         runner = web.AppRunner(
             make_app(core), access_log=None, handler_cancellation=True, shutdown_timeout=1
         )
@@ -44,7 +51,9 @@ async def serve(settings: Settings, apps: Mapping[str, App | Failure]) -> AsyncI
             if settings.public_url or not is_loopback(settings.host):
                 await _ensure_key(core)
             port = await _listen(runner, settings)
-            yield Server(url_of(settings, port), port, core, runner.app)
+            # Only now, for a second server that is started by mistake must change nothing.
+            async with doing_chores(core):
+                yield Server(url_of(settings, port), port, core, runner)
         finally:
             await core.stop()
             await runner.cleanup()

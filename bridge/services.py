@@ -103,7 +103,7 @@ async def _open_files(
         folder = Path(unquote(uri.removeprefix("file://"))).expanduser()
     else:
         raise SetupError("artifact_service_uri must be memory://, file://PATH or s3://BUCKET.")
-    return Folder(folder / "artifacts"), Recordings(folder / "recordings", floor)
+    return Folder(folder / "artifacts", floor), Recordings(folder / "recordings", floor)
 
 
 async def _join_nodes(

@@ -26,7 +26,9 @@ services:
     image: nginx:1.28
     ports: ["127.0.0.1:8080:8080"]
     volumes: [./nginx.conf:/etc/nginx/conf.d/default.conf:ro]
-    depends_on: [node1, node2]
+    depends_on: # nginx looks the names up only when it starts.
+      node1: { condition: service_started, restart: true }
+      node2: { condition: service_started, restart: true }
     restart: unless-stopped
   postgres:
     image: postgres:17

@@ -18,6 +18,7 @@ DEFAULT_TITLE = "New Conversation"
 MAX_TITLE = 100
 MAX_FILES = 50
 MAX_FILE_BYTES = 10 * 2**20
+MAX_ATTACHED_BYTES = 100 * 2**20
 _REMOVED = ("enable_hitl", "hitl_run_id", "hitl_after_event")
 
 ConversationId = Annotated[int, Field(strict=True)]

@@ -180,7 +180,7 @@ class Session:
 class Harness:
     def __init__(self, server, http, stop=None):
         self.url = server.url
-        self.core, self.app = getattr(server, "core", None), getattr(server, "app", None)
+        self.core, self.runner = getattr(server, "core", None), getattr(server, "runner", None)
         self.http, self.stop = http, stop
         self.headers = {}
 

@@ -52,7 +52,14 @@ def run(work: Coroutine[Any, Any, None]) -> None:
     if sys.platform == "win32":
         runner = asyncio.run
     else:
+        import resource
+
         from uvloop import run as runner
+
+        # A call takes a socket and a file, and the usual soft limit is only 1,024.
+        with suppress(ValueError, OSError):
+            _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+            resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     with suppress(KeyboardInterrupt), one_line_errors():
         runner(work)
 

@@ -6,6 +6,7 @@ import os
 import signal
 import socket
 import tempfile
+import time
 from collections.abc import Callable
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
@@ -38,11 +39,13 @@ def supervise(settings: Settings, work: Work, on_ready: Callable[[int], None]) -
     with tempfile.TemporaryDirectory(prefix="callspan-metrics-") as os.environ[SHARED_FOLDER]:
         pool = _Pool(work, port)
         try:
-            pool.fill(settings.workers)
+            if not pool.fill(settings.workers):
+                raise SetupError("A worker could not start. Its reason is above.")
             on_ready(port)
             while not pool.stopping:
                 pool.await_loss()
-                pool.fill(settings.workers)
+                if not pool.fill(settings.workers):
+                    time.sleep(1)  # A service may be away. The other workers go on meanwhile.
         finally:
             pool.close()
 
@@ -55,7 +58,7 @@ class _Pool:
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda number, _: self._signal(number))
 
-    def fill(self, size: int) -> None:
+    def fill(self, size: int) -> bool:
         """One at a time, so that only the first makes the first key or fails for a setting."""
         context = multiprocessing.get_context("spawn")
         while len(self._workers) < size and not self.stopping:
@@ -65,7 +68,8 @@ class _Pool:
             self._workers.append(worker)
             while not ready.wait(0.1) and not self.stopping:
                 if not worker.is_alive():
-                    raise SetupError("A worker could not start. Its reason is above.")
+                    return False
+        return True
 
     def await_loss(self) -> None:
         ended = wait([worker.sentinel for worker in self._workers])

@@ -2,11 +2,12 @@
 
 import asyncio
 import os
+import shutil
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Protocol
 
-from callspan.protocols.errors import NotFound
+from callspan.protocols.errors import NotFound, Unavailable
 
 
 def private(path: str, flags: int) -> int:
@@ -21,12 +22,14 @@ class Blobs(Protocol):
 
 
 class Folder:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, min_free_bytes: int) -> None:
+        self._folder, self._min_free_bytes = folder, min_free_bytes
 
     async def put(self, name: str, data: bytes) -> None:
         def write() -> None:
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if shutil.disk_usage(self._folder).free - len(data) < self._min_free_bytes:
+                raise Unavailable("The server's disk is nearly full (min_free_mib).")
             with open(self._folder / name, "xb", opener=private) as file:
                 file.write(data)
 

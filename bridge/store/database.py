@@ -21,6 +21,7 @@ T = TypeVar("T")
 # How long a call or a run that is under way waits for the database to come back.
 OUTAGE_SECONDS = 300.0
 _RETRY_SECONDS = 0.5
+_QUERY_SECONDS = 30.0
 
 
 class Queries(Protocol):
@@ -60,7 +61,12 @@ class Database:
     def run(
         self, query: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> asyncio.Future[T]:
-        return self._in_thread(partial(self._watch, lambda db: query(db, *args, **kwargs)))
+        running = self.start(lambda db: query(db, *args, **kwargs))
+        return asyncio.create_task(self._in_time(running)) if self.remote else running
+
+    def start(self, query: Callable[[Transaction], T]) -> asyncio.Future[T]:
+        """Run a query however long it takes."""
+        return self._in_thread(partial(self._watch, query))
 
     def patient(self) -> Queries:
         return _Patient(self) if self.remote else self
@@ -76,6 +82,13 @@ class Database:
         await self._in_thread(self._disconnect)  # SQLite's belongs to its thread.
         await asyncio.to_thread(self._threads.shutdown)
         self._disconnect()
+
+    async def _in_time(self, running: asyncio.Future[T]) -> T:
+        try:
+            return await asyncio.wait_for(running, _QUERY_SECONDS)
+        except TimeoutError as error:
+            self._health.note("database", error)
+            raise Outage("database") from None
 
     def _in_thread(self, work: Callable[[], T]) -> asyncio.Future[T]:
         return asyncio.get_running_loop().run_in_executor(self._threads, work)
@@ -137,7 +150,7 @@ class _Patient:
             async with self._turn:
                 while True:
                     try:
-                        return await self._database.run(query, *args, **kwargs)
+                        return await self._database.start(lambda db: query(db, *args, **kwargs))
                     except Outage:
                         if monotonic() - asked > self._database.outage_seconds:
                             raise

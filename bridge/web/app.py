@@ -95,6 +95,8 @@ async def _answer(request: web.Request, handler: Handler) -> web.StreamResponse:
         return await handler(request)
     except web.HTTPRedirection:
         raise
+    except web.RequestPayloadError:
+        return await _refuse(request, InvalidInput("The body does not match its Content-Encoding."))
     except web.HTTPError as error:
         failure = (NotFound if error.status == 404 else InvalidInput)(error.reason)
         response = _error_response(request, failure, error.status)
@@ -105,11 +107,11 @@ async def _answer(request: web.Request, handler: Handler) -> web.StreamResponse:
 
 
 async def _refuse(request: web.Request, failure: Failure) -> web.StreamResponse:
-    metrics.refusals.labels(failure.code).inc()
     if request.writer.output_size:
         abort(request)  # The answer has begun, and must not look complete.
     elif sockets.wants_socket(request):
         return await sockets.refuse(request, failure)
+    metrics.refusals.labels(failure.code).inc()
     return _error_response(request, failure, failure.status)
 
 

@@ -119,7 +119,9 @@ async def stream(
                 if request.transport and not request.transport.get_write_buffer_size():
                     await response.write(sse.HEARTBEAT)
 
-    with suppress(ConnectionError), core.access.admitted(request[CALLER], lambda _: abort(request)):
+    is_feed = request.method == "GET"  # Any other stream is the answer to one message.
+    admitted = core.access.admitted(request[CALLER], lambda _: abort(request), watching=is_feed)
+    with suppress(ConnectionError), admitted:
         await response.prepare(request)
         heart = asyncio.create_task(keep_alive())
         try:

@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import logging
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 
 from aiohttp import web
@@ -18,6 +18,7 @@ from callspan.protocols.errors import (
     Overloaded,
     SessionNotFound,
     Stopped,
+    TooLarge,
 )
 from callspan.protocols.events import USER, Event, FileData, Part, new_id
 from callspan.protocols.wire import Json, load_json
@@ -35,6 +36,8 @@ log = logging.getLogger(__name__)
 _HELD_AT_MOST, _HELD_AFTERWARDS = 600.0, 3.0
 _TITLE_SECONDS = 20.0
 
+_Work = Callable[[], Awaitable[object]]
+
 routes = Routes("Nexent", "/nb/v1", "/api/nb/v1")
 
 
@@ -48,6 +51,8 @@ async def run_chat(request: web.Request) -> web.StreamResponse:
         app = core.app(body.agent_name)
         known = body.conversation_id is not None
         session = await _conversation(request, body.conversation_id or 0) if known else None
+        if session and session.key.app != app.name:  # Or one app would get at another's state.
+            raise InvalidInput(f"That conversation is with the agent {session.key.app}.")
         message, options = await _prepare(request, app, body, session)
         session = session or await core.sessions.create(
             named_key(request, app.name, caller.user, new_id())
@@ -58,11 +63,16 @@ async def run_chat(request: web.Request) -> web.StreamResponse:
         except Conflict as busy:
             refusal = _only(wire.frame("error", str(busy), 1))
             return await stream(request, refusal, headers | {"X-Stream-Status": "conflict"})
-        accept()
+        accept(run.done.wait)
         if body.metadata is not None:
             await core.sessions.set_metadata(session, body.metadata)
         await _audit(request, session, "run", body.meta_data)
-        await run.check_upstream()
+        try:
+            await run.check_upstream()
+        except Failure:
+            if not known:  # The client will never learn its id.
+                await core.sessions.delete(session)
+            raise
         return await stream(request, _frames(run, None if known else session.number), headers)
 
 
@@ -148,7 +158,7 @@ async def set_title(request: web.Request) -> web.Response:
     title = wire.check_title(request.query.get("title", ""))
     async with _once(request) as accept:
         await core_of(request).sessions.set_title(session, title)
-        accept()
+        accept(None)
     await _audit(request, session, "title", _query_meta_data(request))
     key = request.headers.get("Idempotency-Key") or new_id()
     response = _success(request, session.number, idempotency_key=key)
@@ -188,12 +198,15 @@ async def _count_run(request: web.Request) -> None:
 
 
 @asynccontextmanager
-async def _once(request: web.Request) -> AsyncIterator[Callable[[], None]]:
-    """Hold the idempotency key. Unless the request is accepted, it is free again at once."""
-    core, accepted = core_of(request), asyncio.Event()
+async def _once(request: web.Request) -> AsyncIterator[Callable[[_Work | None], None]]:
+    """Hold the idempotency key. Unless the request is accepted, it is free again at once.
+
+    Accepted work may outlive the response, and a client that lost the response will retry.
+    """
+    core, accepted = core_of(request), list[_Work | None]()
     key = request.headers.get("Idempotency-Key")
     if not key:
-        yield accepted.set
+        yield accepted.append
         return
     if not key.isascii() or len(key) > 256:
         raise InvalidInput("Idempotency-Key must be at most 256 ASCII characters.")
@@ -201,10 +214,16 @@ async def _once(request: web.Request) -> AsyncIterator[Callable[[], None]]:
     name = f"once/{hashlib.sha256(scope.encode()).hexdigest()}"
     if await core.tickets.count(name, _HELD_AT_MOST) > 1:
         raise Overloaded("This Idempotency-Key was just used.", retry_after=_HELD_AFTERWARDS)
+
+    async def release() -> None:
+        for work in filter(None, accepted):
+            await work()
+        await core.tickets.expire(name, _HELD_AFTERWARDS if accepted else 0)
+
     try:
-        yield accepted.set
+        yield accepted.append
     finally:
-        await core.finish(core.tickets.expire(name, _HELD_AFTERWARDS * accepted.is_set()))
+        await core.finish(release())
 
 
 async def _prepare(
@@ -216,7 +235,11 @@ async def _prepare(
         raise InvalidInput(f"The agent has no model with that model_id. It has: {known}.")
     settings = _tool_settings(app, body.tool_params or wire.ToolParams())
     artifacts, user = core_of(request).sessions.artifacts, request[CALLER].only_user
-    files = [await artifacts.load_upload(address, user) for address in body.addresses]
+    files = []
+    for address in body.addresses:
+        files.append(await artifacts.load_upload(address, user))
+        if sum(len(file.data) for file in files) > wire.MAX_ATTACHED_BYTES:
+            raise TooLarge(f"A query may attach at most {wire.MAX_ATTACHED_BYTES >> 20} MiB.")
     links = [
         Part(
             file_data=FileData(file_uri=address, mime_type=f.mime_type, display_name=f.display_name)

@@ -21,6 +21,7 @@ from callspan.protocols.live import (
     Ready,
 )
 
+from .. import metrics
 from ..failures import explain
 from .exchange import core_of
 
@@ -171,6 +172,7 @@ class Connection:
 
     async def close(self, ending: Failure) -> None:
         """Close with the ending's code. If a task still reads, a browser may see 1006 instead."""
+        metrics.closed_sockets.labels(ending.close_code).inc()
         with suppress(TimeoutError):
             async with asyncio.timeout(_CLOSE_SECONDS):
                 if not isinstance(ending, Dropped):

@@ -14,11 +14,11 @@ def every_route(server):
     """Read from aiohttp's own table, so that a route which bypasses ours shows up too."""
     declared = {
         (route.method, prefix + route.template): route.right
-        for api in server.app[APIS]
+        for api in server.runner.app[APIS]
         for prefix in api.prefixes
         for route in api
     }
-    for route in server.app.router.routes():
+    for route in server.runner.app.router.routes():
         template = route.resource.canonical
         path = template.format_map({**dict.fromkeys(_names(template), "x"), **VALUES})
         yield route.method, path, declared[route.method, template]
@@ -115,9 +115,10 @@ async def test_a_token_is_for_one_session_and_one_purpose(server, holder):
     await server.json("GET", f"{own.path}/calls?token={watch}", status=401)
 
 
-async def test_watching_ends_when_the_token_expires(server, holder):
+@pytest.mark.parametrize("scope", ["watch", "talk"])
+async def test_watching_ends_when_the_token_expires(server, holder, scope):
     session = await (ann := await holder(server, "ann")).session(user="ann")
-    made = await ann.json("POST", session.path + "/tokens", {"scope": "watch", "seconds": 2})
+    made = await ann.json("POST", session.path + "/tokens", {"scope": scope, "seconds": 3})
     path = f"{session.path}/events?token={made['token']}"
     async with server.feed(path) as feed:
         with pytest.raises(Exception, match="payload"):

@@ -1,7 +1,9 @@
 """Google ADK's API and ADK-Rust's, beyond what their conformance checks cover."""
 
+import asyncio
 import base64
 import io
+from contextlib import suppress
 from urllib.parse import quote
 
 import pytest
@@ -156,3 +158,39 @@ async def test_adks_command_line_works(serve, tmp_path):
     server = await serve(*flags.split(), tmp_path, CALLSPAN_SPEECH__ENABLED="false")
     server.headers = {"Origin": "http://a.test"}
     assert text_of(await Session(server, "echo", "user", "new").run("hi")) == "hi"
+
+
+async def test_a_nearly_full_disk_takes_no_artifact(start):
+    server, saved = await start(min_free_mib=2**40), {"filename": "a", "artifact": {"text": "x"}}
+    refusal = await server.json("POST", (await server.session()).path + "/artifacts", saved, 503)
+    assert "min_free_mib" in refusal["detail"]
+
+
+async def test_a_body_that_does_not_decompress_is_the_clients_mistake(server):
+    headers = {"Content-Type": "application/json", "Content-Encoding": "gzip"}
+    async with server.request("POST", "/run", data=b"not gzip at all", headers=headers) as response:
+        assert response.status == 400
+
+
+async def test_an_agent_that_swallows_its_cancellation_is_still_timed_out(start):
+    async def reply(turn):
+        for _ in range(3):
+            with suppress(asyncio.CancelledError):
+                await asyncio.sleep(2)
+            yield "more"
+
+    await (await (await start(Agent("deaf", reply), run_timeout=0.1)).session("deaf")).run(
+        "hi", 504
+    )
+
+
+async def test_a_message_that_waits_for_its_turn_is_not_begun_by_a_stopping_server(start, slow):
+    session = await (server := await start(slow)).session("slow")
+    async with server.feed("/run_sse", "POST", json=body(session, "first")) as feed:
+        await feed.next()
+        waiting = asyncio.create_task(session.run("second", 503))
+        await session.get()
+        await session.get()
+        await server.stop()
+        await waiting
+    assert "second" not in text_of(await session.via(await start(slow)).events())

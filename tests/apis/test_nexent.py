@@ -7,6 +7,7 @@ import aiohttp
 import pytest
 
 from callspan import Agent, Form, Option, Question, Setting, tool
+from callspan.protocols.errors import UpstreamBusy
 from tests.harness import eventually, text_of
 
 
@@ -211,3 +212,40 @@ async def test_a_call_is_also_a_conversation_and_an_adk_rust_session(server, hol
     assert [e["content"]["parts"][0]["text"] for e in rust["events"] if e["content"]] == [
         "你好"
     ] * 2
+
+
+async def test_a_key_is_held_while_a_run_outlives_its_response(start, holder, slow, monkeypatch):
+    monkeypatch.setattr("callspan.bridge.web.nexent._HELD_AFTERWARDS", 0)
+    ann, once = await holder(await start(slow), "ann"), {"Idempotency-Key": "k"}
+    async with run(ann, "first", headers=once) as feed:
+        await half_way(feed)
+    await ask(ann, "meanwhile", "echo")
+    body = {"agent_name": "slow", "query": "first"}
+    await ann.json("POST", "/nb/v1/chat/run", body, 429, headers=once)
+
+
+async def test_a_conversation_stays_with_its_agent(start, holder, slow):
+    ann = await holder(await start(slow), "ann")
+    conversation, _ = await ask(ann, "recall")
+    assert "slow" in await refused(ann, 400, conversation_id=conversation)
+
+
+async def test_a_models_refusal_leaves_no_new_conversation(start, holder):
+    async def reply(turn):
+        raise UpstreamBusy("The model is busy.")
+
+    ann = await holder(await start(Agent("busy", reply)), "ann")
+    await refused(ann, 429, agent_name="busy")
+    assert (await ann.json("GET", "/nb/v1/conversations"))["conversations"] == []
+
+
+async def test_an_upload_goes_with_the_last_session_that_attached_it(server, holder, tmp_path):
+    ann = await holder(server, "ann")
+    [file] = (await upload(ann, ("big.bin", bytes(10 * 2**20))))["files"]
+    assert "100 MiB" in await refused(ann, 400, attachments=[file["s3_url"]] * 11)
+    for address in (file["s3_url"], file["url"]):
+        await ask(ann, "read", "echo", attachments=[address])
+    for session in await ann.json("GET", "/apps/echo/users/ann/sessions"):
+        assert list((tmp_path / "data/artifacts").iterdir())
+        await ann.json("DELETE", f"/apps/echo/users/ann/sessions/{session['id']}", status=204)
+    assert not list((tmp_path / "data/artifacts").iterdir())

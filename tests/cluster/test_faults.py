@@ -135,6 +135,20 @@ async def test_sigterm_lets_calls_finish_up_to_the_deadline(serve):
     await server.command.ends()
 
 
+async def test_new_calls_go_to_the_other_node_while_one_drains(processes):
+    cluster = await processes()
+    async with (await cluster.front.session()).call("TEXT") as call:
+        await exchange(call, "before")
+        holder, _ = await holder_and_other(cluster)
+        holder.command.process.send_signal(signal.SIGTERM)
+        await holder.command.prints("Stopping")
+        for _ in range(8):
+            async with (await cluster.front.session()).call("TEXT") as new:
+                await exchange(new, "new")
+        await exchange(call, "during")
+    await holder.command.ends()
+
+
 async def test_a_full_disk_ends_the_recording_but_not_the_call(serve, shared, tmp_path):
     (small := tmp_path / "small").mkdir()
     mounted = ["unshare", "-rm", "sh", "-c", f'mount -t tmpfs -o size=1m none {small} && exec "$@"']
@@ -166,7 +180,10 @@ async def test_workers_share_a_port_their_sessions_and_their_metrics(serve, call
         await session.run("hi")
     assert await metric(server, 'callspan_runs_total{app="echo",outcome="answered"}') == 10
     children = psutil.Process(server.command.process.pid).children()
+    await asyncio.to_thread(redis.stop)
     next(child for child in children if "--multiprocessing-fork" in child.cmdline()).kill()
+    await server.command.prints("Cannot use Redis")
+    await asyncio.to_thread(redis.start)
     await server.command.prints(r"(?s)Starting another.*Serving")
     assert text_of(await session.events()) == "hi" * 20
     server.command.process.send_signal(signal.SIGTERM)
