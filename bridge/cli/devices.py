@@ -9,8 +9,8 @@ from typing import Any
 
 from callspan.audio.frame import Frame
 from callspan.protocols.errors import SetupError
+from callspan.protocols.telephony.dialect import FRAME_SECONDS
 
-FRAME_SECONDS = 0.02
 # The room still rings after the last sample has been played.
 _ECHO_SECONDS = 0.25
 # Audio waits here while the server loads its models, which on a first start takes minutes.

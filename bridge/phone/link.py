@@ -31,9 +31,7 @@ _LAST_MARK_SECONDS = 2.0
 # After so long without audio, what comes next has either been held up or follows a pause.
 _GAP_SECONDS = 0.3
 _RUSH_PATIENCE = 0.04
-_LONGEST_RUSH = 3000  # Messages, which is a minute.
-# Frames that come together are joined up to this length, so that they are handled once.
-_LONGEST_JOIN = 0.065
+_MAX_RUSH_ITEMS = 3000
 _LOOK_EVERY = 0.1
 
 Redirect = Callable[[str], Awaitable[None]]
@@ -62,7 +60,7 @@ class PhoneLink:
         try:
             async with asyncio.timeout(START_SECONDS):
                 while not self._dialect.started:
-                    self._early = self._dialect.decode(*await self._line.read())
+                    self._early = self._dialect.decode(await self._line.read())
                     if Signal.CLOSE in self._early and not self._dialect.started:
                         raise HungUp
         except TimeoutError:
@@ -75,7 +73,7 @@ class PhoneLink:
     async def receive(self) -> list[Arrival]:
         items = await self._read(self._keypad.deadline)
         entry = self._keypad.take_if_due(self._clock())
-        if any(type(item) is Frame for item in items):
+        if Frame in map(type, items):
             before, self._last_audio = self._last_audio, self._clock()
             if before is not None and self._last_audio - before > _GAP_SECONDS:
                 return [*entry, *await self._after_gap(items, before)]
@@ -138,7 +136,7 @@ class PhoneLink:
             if isinstance(ending, Dropped) and not self._transferred:
                 raise
             return [Signal.CLOSE]
-        return [item for message in messages for item in self._dialect.decode(*message)]
+        return self._dialect.decode(*messages)
 
     async def _after_gap(self, items: list[Incoming], since: float) -> list[Arrival]:
         """Audio that was held up comes in a rush, and belongs in the gap. Other audio does not."""
@@ -147,7 +145,11 @@ class PhoneLink:
         while self._clock() - since - seconds > _GAP_SECONDS:
             # A rush is at least twice as fast as speech.
             deadline = began + _RUSH_PATIENCE + seconds / 2
-            if self._clock() >= deadline or items[-1] is Signal.CLOSE or len(items) > _LONGEST_RUSH:
+            if (
+                self._clock() >= deadline
+                or items[-1] is Signal.CLOSE
+                or len(items) > _MAX_RUSH_ITEMS
+            ):
                 late = []
                 break
             more = await self._read(deadline)
@@ -161,7 +163,7 @@ class PhoneLink:
         for item in items:
             if isinstance(item, Frame):
                 self._listen_for_sound(item, side=0)
-                _append_audio(arrivals, item)
+                arrivals.append(item)
             elif isinstance(item, Mark):
                 arrivals += self._playback.note_mark(item)
             elif isinstance(item, Key):
@@ -196,18 +198,6 @@ class PhoneLink:
         if self._clock() >= end:
             raise HungUp(f"The call reached its limit of {longest:g} s (phone_max_seconds).")
         raise HungUp(f"Nobody spoke for {idle:g} s (phone_idle_seconds).")
-
-
-def _append_audio(arrivals: list[Arrival], frame: Frame) -> None:
-    last = arrivals[-1] if arrivals else None
-    if (
-        type(last) is Frame
-        and last.rate == frame.rate
-        and last.seconds + frame.seconds < _LONGEST_JOIN
-    ):
-        arrivals[-1] = Frame.from_pcm(last.pcm + frame.pcm, frame.rate)
-    else:
-        arrivals.append(frame)
 
 
 def _seconds_of(items: list[Incoming]) -> float:

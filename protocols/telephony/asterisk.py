@@ -7,7 +7,7 @@ from callspan.audio.g711 import ALAW, MULAW
 
 from ..errors import InvalidInput
 from ..live import Binary
-from .dialect import Dialect, Flow, Incoming, Linear, Mark, json_message, pressed, read_json
+from .dialect import Dialect, Flow, Linear, Mark, Piece, json_message, pressed, read_json
 
 SUBPROTOCOL = "media"
 
@@ -30,7 +30,7 @@ _MESSAGE = msgspec.json.Decoder(_Message)
 
 
 class AsteriskDialect(Dialect):
-    def decode(self, data: bytes, binary: bool) -> list[Incoming]:
+    def _read(self, data: bytes, binary: bool) -> list[Piece]:
         if binary:
             return self._hear(data)
         is_json = data.startswith(b"{")
@@ -61,7 +61,7 @@ class AsteriskDialect(Dialect):
     def _media(self, samples: Samples) -> bytes:
         return Binary(self._codec.encode(samples))
 
-    def _on_start(self, form: str, frame_ms: str) -> list[Incoming]:
+    def _on_start(self, form: str, frame_ms: str) -> list[Piece]:
         if form not in _RATES or frame_ms not in ("10", "20", "30", "40", "60"):
             raise InvalidInput(
                 "That audio format is not supported. Dial with c(slin16) or c(ulaw)."

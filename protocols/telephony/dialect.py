@@ -17,6 +17,7 @@ from ..events import Signal
 T = TypeVar("T")
 
 FRAME_SECONDS = 0.02
+_JOIN_SECONDS = 0.06
 # Peaks below this, 35 dB under full scale, are the noise of the line.
 SOUND_PEAK = 580
 KEYS = frozenset("0123456789*#ABCD")
@@ -51,6 +52,8 @@ class Flow(Enum):
 
 
 Incoming = Frame | Key | Mark | Complaint | Flow | Signal
+Piece = Incoming | bytes
+"""Bytes are audio that is still in the stream's codec."""
 
 
 class Codec(Protocol):
@@ -83,9 +86,26 @@ class Dialect(ABC):
         self.rate = 0
         self._early = b""
 
-    @abstractmethod
-    def decode(self, data: bytes, binary: bool) -> list[Incoming]:
-        """Read one message. An event that is not known gives nothing."""
+    def decode(self, *messages: tuple[bytes, bool]) -> list[Incoming]:
+        """Read messages, each with whether it is binary. An event that is not known gives nothing.
+
+        Frames that come together are joined, so that all that follows handles them once.
+        """
+        items: list[Incoming] = []
+        audio = b""
+        for message in messages:
+            for piece in self._read(*message):
+                is_audio = isinstance(piece, bytes)
+                if audio and not (is_audio and len(audio) < self._join_below):
+                    items.append(Frame(self._codec.decode(audio), self.rate))
+                    audio = b""
+                if isinstance(piece, bytes):
+                    audio += piece
+                else:
+                    items.append(piece)
+        if audio:
+            items.append(Frame(self._codec.decode(audio), self.rate))
+        return items
 
     def audio(self, samples: Samples) -> list[bytes]:
         """Return the messages that play audio. Less than a frame may be `held` back."""
@@ -115,30 +135,32 @@ class Dialect(ABC):
         return []
 
     @abstractmethod
+    def _read(self, data: bytes, binary: bool) -> list[Piece]: ...
+
+    @abstractmethod
     def _media(self, samples: Samples) -> bytes: ...
 
     @abstractmethod
     def _clear(self) -> list[bytes]: ...
 
-    def _start(
-        self, codec: Codec, rate: int, frame_seconds: float = FRAME_SECONDS
-    ) -> list[Incoming]:
+    def _start(self, codec: Codec, rate: int, frame_seconds: float = FRAME_SECONDS) -> list[Piece]:
         if self.started:
             raise InvalidInput("The stream has started already.")
         self.started, self._codec, self.rate = True, codec, rate
         self._frame_size = round(rate * frame_seconds)
         self._frames = WindowBuffer(self._frame_size)
+        self._join_below = len(codec.encode(Frame.silence(_JOIN_SECONDS, rate).samples))
         early, self._early = self._early, b""
         return list(Frame(codec.decode(early), rate).split(FRAME_SECONDS))
 
-    def _hear(self, payload: bytes) -> list[Incoming]:
+    def _hear(self, payload: bytes) -> list[Piece]:
         if self.started:
-            return [Frame(self._codec.decode(payload), self.rate)]
+            return [payload]
         self._early = (self._early + payload)[-MAX_EARLY_BYTES:]
         return []
 
 
-def pressed(digit: str) -> list[Incoming]:
+def pressed(digit: str) -> list[Piece]:
     return [Key(digit.upper())] if digit.upper() in KEYS else []
 
 

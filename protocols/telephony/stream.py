@@ -9,7 +9,7 @@ from callspan.audio.g711 import ALAW, MULAW
 from ..errors import InvalidInput
 from ..events import Signal
 from ..media import G711_RATE
-from .dialect import Complaint, Dialect, Incoming, Mark, pressed, read_json
+from .dialect import Complaint, Dialect, Mark, Piece, pressed, read_json
 
 _LAWS = {"audio/x-mulaw": MULAW, "pcmu": MULAW, "pcma": ALAW}
 
@@ -56,7 +56,7 @@ _MESSAGE = msgspec.json.Decoder(_Message)
 class JsonStream(Dialect):
     """Reads all three. What is sent differs, and is left to each."""
 
-    def decode(self, data: bytes, binary: bool) -> list[Incoming]:
+    def _read(self, data: bytes, binary: bool) -> list[Piece]:
         if binary:
             raise InvalidInput("This carrier's stream is JSON text, but a binary message came.")
         message = read_json(_MESSAGE, data)
@@ -75,7 +75,7 @@ class JsonStream(Dialect):
                 return [Signal.CLOSE]
         return []
 
-    def _on_start(self, start: _Start, outer_id: str) -> list[Incoming]:
+    def _on_start(self, start: _Start, outer_id: str) -> list[Piece]:
         form = start.mediaFormat or start.media_format or _Format()
         law = _LAWS.get(form.encoding.lower())
         if law is None or {str(form.sample_rate), str(form.sampleRate)} != {str(G711_RATE)}:
@@ -83,7 +83,7 @@ class JsonStream(Dialect):
         self._stream_id = start.streamSid or start.streamId or outer_id
         return self._start(law, G711_RATE)
 
-    def _on_media(self, media: Media) -> list[Incoming]:
+    def _on_media(self, media: Media) -> list[Piece]:
         try:
             return self._hear(pybase64.b64decode(media.payload, validate=True))
         except ValueError:

@@ -8,7 +8,7 @@ from callspan.audio.frame import Samples
 from callspan.audio.g711 import MULAW
 
 from ..errors import InvalidInput
-from .dialect import Incoming, json_message
+from .dialect import Piece, json_message
 from .stream import JsonStream, Media
 from .webhook import FRESH_SECONDS, Carrier, Webhook, element, form_parties, xml_response
 
@@ -32,7 +32,7 @@ class TelnyxDialect(JsonStream):
         payload = pybase64.b64encode(MULAW.encode(samples))
         return b'{"event":"media","media":{"payload":"%b"}}' % payload
 
-    def _on_media(self, media: Media) -> list[Incoming]:
+    def _on_media(self, media: Media) -> list[Piece]:
         """Telnyx does not promise to send its chunks in order."""
         try:
             number = int(media.chunk)

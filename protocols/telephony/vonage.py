@@ -11,7 +11,7 @@ from callspan.audio.frame import Samples
 from ..errors import InvalidInput
 from ..live import Binary
 from ..wire import load_json
-from .dialect import Dialect, Incoming, Linear, Mark, json_message, pressed, read_json
+from .dialect import Dialect, Linear, Mark, Piece, json_message, pressed, read_json
 from .webhook import FRESH_SECONDS, Carrier, Parties, Webhook
 
 CONTENT_TYPE = "audio/l16;rate=8000"
@@ -29,7 +29,7 @@ _MESSAGE = msgspec.json.Decoder(_Message)
 
 
 class VonageDialect(Dialect):
-    def decode(self, data: bytes, binary: bool) -> list[Incoming]:
+    def _read(self, data: bytes, binary: bool) -> list[Piece]:
         if binary:
             return self._hear(data)
         message = read_json(_MESSAGE, data)
