@@ -1,12 +1,13 @@
 import shutil
-from contextlib import AsyncExitStack
 from pathlib import Path
 
 import pytest
+import pytest_asyncio
 from playwright.async_api import async_playwright, expect
 
 from callspan import Frame
 from callspan.audio import wav
+from tests import conftest
 from tests.sound import joined
 
 HERE = Path(__file__).parent
@@ -28,9 +29,14 @@ expect.set_options(timeout=30_000)
 
 
 class Browser:
-    def __init__(self, browser):
-        self._browser = browser
+    def __init__(self, browser, microphone):
+        self._browser, self._microphone = browser, microphone
         self.faults = []
+        self.will_hear(Frame.silence(1, 16_000))
+
+    def will_hear(self, audio):
+        # Without silence at its end, Chromium repeats the last buffer.
+        self._microphone.write_bytes(wav.encode(joined(audio, Frame.silence(0.5, audio.rate))))
 
     async def open(self, url, *, microphone=True, **options):
         """Open a page that shares nothing with the others, as if on another computer."""
@@ -50,27 +56,35 @@ class Browser:
             self.faults.append(message.text)
 
 
-@pytest.fixture
-async def chromium(tmp_path):
-    """Starts Chromium with some audio as its microphone. Its pages must break no policy."""
+@pytest_asyncio.fixture(loop_scope="session")
+async def start(tmp_path):
+    """The usual fixture, on the one loop that these tests need in order to share a browser."""
+    async for start in conftest.start.__wrapped__(tmp_path):
+        yield start
+
+
+@pytest_asyncio.fixture(scope="package", loop_scope="session")
+async def running_chromium(tmp_path_factory):
+    """Gives the browser, and the file that it reads whenever a page opens the microphone."""
     if not (program := shutil.which("chromium")):
         pytest.skip("Chromium is not installed")
-    browsers = []
-    async with AsyncExitStack() as stack:
-        playwright = await stack.enter_async_context(async_playwright())
+    file = tmp_path_factory.mktemp("chromium") / "microphone.wav"
+    flags = [*FLAGS, f"--use-file-for-fake-audio-capture={file}%noloop"]
+    async with (
+        async_playwright() as playwright,
+        await playwright.chromium.launch(executable_path=program, args=flags) as browser,
+    ):
+        yield browser, file
 
-        async def launch(speech=None):
-            speech, file = speech or Frame.silence(1, 16_000), tmp_path / "microphone.wav"
-            # Without silence at its end, Chromium repeats the last buffer.
-            file.write_bytes(wav.encode(joined(speech, Frame.silence(0.5, speech.rate))))
-            flags = [*FLAGS, f"--use-file-for-fake-audio-capture={file}%noloop"]
-            browser = await playwright.chromium.launch(executable_path=program, args=flags)
-            stack.push_async_callback(browser.close)
-            browsers.append(Browser(browser))
-            return browsers[-1]
 
-        yield launch
-    assert not [fault for browser in browsers for fault in browser.faults]
+@pytest_asyncio.fixture(loop_scope="session")
+async def chromium(running_chromium):
+    """Its pages must break no policy, and throw nothing."""
+    browser = Browser(*running_chromium)
+    yield browser
+    for context in running_chromium[0].contexts:
+        await context.close()
+    assert not browser.faults
 
 
 @pytest.fixture(scope="session")

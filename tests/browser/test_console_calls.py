@@ -18,6 +18,8 @@ from tests.harness import Session
 from tests.relay import relay_to
 from tests.sound import joined, tone
 
+pytestmark = pytest.mark.asyncio(loop_scope="session")
+
 
 def session_in(page, server):
     query = URL(page.url).query
@@ -31,7 +33,8 @@ async def test_a_spoken_question_is_answered_aloud_while_a_supervisor_watches(
     key = await server.core.access.create_key("ada", service=False)
     server.headers = {"Authorization": f"Bearer {key}"}
     question = joined(Frame.silence(1, 16_000), speak("What is the capital of France?"))
-    page = await (await chromium(question)).open(server.url)
+    chromium.will_hear(question)
+    page = await chromium.open(server.url)
     await enter_key(page, "wrong")
     await expect(page.locator("#key-problem")).to_have_text("The key or token is wrong.")
     await enter_key(page, key)
@@ -44,7 +47,7 @@ async def test_a_spoken_question_is_answered_aloud_while_a_supervisor_watches(
     link = await page.get_by_label("Link", exact=True).input_value()
     await button(page, "Close").click()
 
-    watcher = await (await chromium()).open(link, microphone=False)
+    watcher = await chromium.open(link, microphone=False)
     await button(watcher, "Listen in").click()
     for view in (page, watcher):
         await expect(view.locator("#history .user .text")).to_contain_text("capital of France")
@@ -85,7 +88,8 @@ async def test_a_finished_call_has_its_marks_plays_from_a_line_and_downloads(
                 call.interrupt()
 
     server = await start(Agent("talker", live=live), url_prefix="/voice")
-    page = await (await chromium(tone(500, 9, 16_000))).open(server.url + "/voice/")
+    chromium.will_hear(tone(500, 9, 16_000))
+    page = await chromium.open(server.url + "/voice/")
     await button(page, "Talk").click()
     await expect(page.locator("#history")).to_contain_text("First.")
     await expect(page.locator("#waves .agent")).to_have_attribute("d", re.compile("M"))
@@ -132,7 +136,7 @@ async def test_the_state_of_a_call_is_told_in_words(start, chromium):
 
     server = await start(Agent("frail", live=live))
     async with relay_to(server.url) as relay:
-        page = await (await chromium()).open(relay.url + "/ui/?app=frail")
+        page = await chromium.open(relay.url + "/ui/?app=frail")
 
         async def talk():
             await button(page, "Talk").click()
@@ -164,7 +168,7 @@ async def test_the_first_screen_shows_downloads_and_explains_a_denied_microphone
     server = await start()
     model = SimpleNamespace(status=ModelStatus(name="voice", state="loading", progress=0.42))
     server.core.apps["echo"] = replace(server.core.apps["echo"], models=[model])
-    page = await (await chromium()).open(server.url, microphone=False)
+    page = await chromium.open(server.url, microphone=False)
     await expect(page.locator("#models")).to_have_text("Downloading the voice42%")
     await expect(page.get_by_role("button", name="Talk")).to_have_count(1)
     await expect(page.get_by_label("Microphone level")).to_be_visible()
@@ -178,7 +182,7 @@ async def test_the_first_screen_shows_downloads_and_explains_a_denied_microphone
 
 
 async def test_a_watch_link_catches_up_after_a_cut_and_ends_when_it_expires(start, chromium):
-    server, browser = await start(), await chromium()
+    server = await start()
     session = await server.session()
     await session.run("Before")
     place = {"app": "echo", "user": "user", "session": session.id}
@@ -189,7 +193,7 @@ async def test_a_watch_link_catches_up_after_a_cut_and_ends_when_it_expires(star
         return f"{URL(url) / 'ui/' % place}#token={token}"
 
     async with relay_to(server.url) as relay:
-        page = await browser.open(await link(relay.url, 600))
+        page = await chromium.open(await link(relay.url, 600))
         await expect(page.locator(".text")).to_have_text(["Before"] * 2)
         relay.cut()
         await status_is(page, "Reconnecting")

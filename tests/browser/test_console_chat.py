@@ -1,6 +1,7 @@
 import asyncio
 import re
 
+import pytest
 from playwright.async_api import expect
 
 from callspan import Agent, Event, Part
@@ -9,6 +10,8 @@ from callspan.protocols.events import Actions, FunctionCall, FunctionResponse
 from callspan.protocols.questions import Form, Option, Question
 from tests.browser.pages import button, enter_key, status_is, type_in, until
 from tests.sound import tone
+
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 MARKUP = "<img src=x onerror=alert(1)><h5>big</h5>"
 
@@ -28,7 +31,7 @@ async def test_markdown_is_shown_and_markup_stays_text(start, chromium, audit):
 
     server = await start(Agent("writer", reply, description=MARKUP))
     key = await server.core.access.create_key("ada", service=False)
-    page = await (await chromium()).open(server.url)
+    page = await chromium.open(server.url)
     await expect(page.get_by_role("dialog")).to_be_visible()
     await audit(page)
     await enter_key(page, key)
@@ -72,7 +75,7 @@ async def test_a_team_at_work_is_shown_and_can_be_stopped(start, chromium, audit
 
     kinds = {"billing": "handoff", "catalog": "delegate"}
     team = Agent("desk", reply, members=[Member(Agent(n, reply), k) for n, k in kinds.items()])
-    page = await (await chromium()).open((await start(team)).url)
+    page = await chromium.open((await start(team)).url)
     await button(page, "Inspector").click()
     await type_in(page, "Go")
     await expect(page.locator("#drafts em")).to_be_in_viewport()
@@ -121,7 +124,7 @@ async def test_forms_and_approvals_are_answered_as_messages(start, chromium, aud
         else:
             yield "Booked."
 
-    page = await (await chromium()).open((await start(Agent("clerk", reply))).url)
+    page = await chromium.open((await start(Agent("clerk", reply))).url)
     await status_is(page, "Ready")
     await type_in(page, "Book")
     await expect(page.locator("#history .agent .text")).to_have_text("Tell me more.")
@@ -150,7 +153,7 @@ async def test_on_a_phone_sessions_switch_themes_stay_and_spoken_answers_play(
             await call.send(Event(turn_complete=True))
 
     server = await start(Agent("singer", live=live))
-    page = await (await chromium()).open(server.url, viewport={"width": 360, "height": 700})
+    page = await chromium.open(server.url, viewport={"width": 360, "height": 700})
     await expect(page.locator("#badges")).to_contain_text("Realtime")
     await type_in(page, "Sing")
     await expect(page.locator("#history .agent .text")).to_have_text("Hum")

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import pytest_asyncio
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 from playwright.async_api import expect
@@ -16,6 +17,8 @@ from tests.browser.pages import RAW, button, captured, played, until
 from tests.harness import eventually
 from tests.relay import relay_to
 from tests.sound import joined, noise, pitch, tone
+
+pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 ANY_PORT = [r"regex:http://127\.0\.0\.1:\d+"]
 DIAL = """async ([url, options]) => {
@@ -28,7 +31,7 @@ DIAL = """async ([url, options]) => {
 }"""
 
 
-@pytest.fixture
+@pytest_asyncio.fixture(loop_scope="session")
 async def site():
     async def blank(_):
         return web.Response(text="<!doctype html><title>A site</title>", content_type="text/html")
@@ -76,7 +79,8 @@ async def test_a_call_survives_cuts_in_mid_question_and_mid_reply(start, chromiu
 
     server = await start(Agent("patient", live=live), allow_origins=ANY_PORT)
     session = await server.session("patient")
-    page = await (await chromium(noise(12, 48_000))).open(site)
+    chromium.will_hear(noise(12, 48_000))
+    page = await chromium.open(site)
     async with relay_to(server.url) as relay:
         await dial(page, session, url=relay.url, microphone=RAW)
         await eventually(lambda: len(heard) > 10)
@@ -112,9 +116,9 @@ async def test_any_device_rate_arrives_at_its_pitch_in_20_ms_frames(start, chrom
     server = await start(Agent("ear", live=live), allow_origins=ANY_PORT)
     # Without a filter, the higher tone would fold down to 5 kHz.
     mixed = tone(440, 20, 48_000, 0.4).floats + tone(11_000, 20, 48_000, 0.4).floats
-    browser = await chromium(Frame.from_floats(mixed, 48_000))
+    chromium.will_hear(Frame.from_floats(mixed, 48_000))
     for rate in (8_000, 44_100, 192_000):
-        page = await browser.open(site)
+        page = await chromium.open(site)
         await page.evaluate(
             """(sampleRate) => void (window.AudioContext = class extends AudioContext {
               constructor(options) { super({ sampleRate, ...options }); }
@@ -143,7 +147,7 @@ async def test_playback_has_no_gaps_and_barge_in_stops_it_at_the_heard_word(star
             call.interrupt()
 
     server = await start(Agent("talker", live=live), allow_origins=ANY_PORT)
-    session, page = await server.session("talker"), await (await chromium()).open(site)
+    session, page = await server.session("talker"), await chromium.open(site)
     await dial(page, session, microphone=False)
     await until(page, "call.levels.agent > 0.5 && probe.played.length > 15")
     await page.evaluate("""() => {
@@ -173,7 +177,7 @@ async def test_close_codes_are_typed_errors_with_their_reasons(start, chromium, 
             raise RuntimeError
 
     server = await start(Agent("frail", live=fail), allow_origins=ANY_PORT)
-    session, page = await server.session("frail"), await (await chromium()).open(site)
+    session, page = await server.session("frail"), await chromium.open(site)
     await dial(page, session)
     name, code, reason = await ending(page)
     assert (name, code) == ("ServerError", 1011)
@@ -193,7 +197,7 @@ async def test_close_codes_are_typed_errors_with_their_reasons(start, chromium, 
 
 async def test_a_call_outlasts_a_restart_and_a_silent_link_but_not_30_s(start, chromium, site):
     first = await start(allow_origins=ANY_PORT)
-    session, page = await first.session(), await (await chromium()).open(site)
+    session, page = await first.session(), await chromium.open(site)
     lines = "call.transcript.map(({speaker, text}) => `${speaker}: ${text}`)"
     await page.clock.install()
     async with relay_to(first.url) as relay:
@@ -224,7 +228,7 @@ async def test_the_example_site_calls_with_tokens_from_its_backend(start, chromi
     server = await start(Agent("host", live=live), allow_origins=ANY_PORT, url_prefix="/voice")
     key = await server.core.access.create_key("site", service=True)
     async with TestServer(example["make_site"](server.url + "/voice", "host", key)) as site:
-        page = await (await chromium()).open(str(site.make_url("/")))
+        page = await chromium.open(str(site.make_url("/")))
         await button(page, "Talk").click()
         await expect(page.locator("pre")).to_have_text("agent: <b>Hello</b>")
         await button(page, "Hang up").click()
