@@ -26,6 +26,8 @@ _MAX_IMAGES = 4
 _MAX_QUESTION_CHARACTERS = 1_000_000
 # A client that stops sending audio without saying so has stopped speaking too.
 _LEAST_PATIENCE = 0.8
+# Less is the quiet after long speech was cut, in which Whisper would make up words.
+_SHORTEST_SPEECH = 0.2
 _UNSPACED = re.compile("[\u3000-\u9fff\uff00-\uffef]")
 
 
@@ -245,6 +247,10 @@ class _Cascade:
 
     async def _recognize(self, speech: Frame) -> _Heard:
         assert self._speech
+        if speech.seconds < _SHORTEST_SPEECH:
+            return _Heard("", 0.0)
+        # In audio that had queued up, a pause is over by then, and the model is spared a guess.
+        await asyncio.sleep(0.005)
         started = monotonic()
         text = await self._speech.recognizer.transcribe(speech, self._speech.language)
         return _Heard(text.strip(), monotonic() - started)

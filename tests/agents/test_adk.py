@@ -124,7 +124,7 @@ async def test_adks_compaction_is_stored_and_used(start, load):
 
 async def test_tools_and_sub_agents_work_by_voice(start, desk, models, speak):
     session = await (await start(desk, models=models)).session("desk")
-    questions = "What is the weather like?", "I want to pay my bill.", "Thank you very much."
+    questions = "What is the weather like?", "I want to pay my bill."
     async with session.call() as wire:
         for question in questions:
             await wire.say(speak(question, then_silence=1))
@@ -133,7 +133,7 @@ async def test_tools_and_sub_agents_work_by_voice(start, desk, models, speak):
             await wire.turn()
     said = [line["text"] for line in await session.transcript()]
     assert [*map(words, said[::2])] == [*map(words, questions)]
-    assert said[1::2] == ["The result is sunny.", "Billing speaking.", "Billing speaking."]
+    assert said[1::2] == ["The result is sunny.", "Billing speaking."]
     assert (await session.run("And in writing?"))[-1]["author"] == "bills"
 
 

@@ -141,11 +141,10 @@ async def test_a_drop_in_mid_reply_is_1011_and_subscribers_are_told(connect, kin
 
 
 @both
-@pytest.mark.parametrize(("given", "status"), [(401, 502), (429, 429), (503, 503), (504, 504)])
-async def test_a_refused_handshake_has_its_status(connect, kind, given, status):
+async def test_a_refused_handshake_has_its_status(connect, kind):
     double, session = await connect(kind)
-    double.status = given
-    await session.run("Hi", status)
+    for double.status, status in ((401, 502), (429, 429), (503, 503), (504, 504)):
+        await session.run("Hi", status)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,6 @@ from callspan import Agent, Frame, Part
 from callspan.audio import wav
 from callspan.audio.g711 import MULAW
 from callspan.audio.resample import resample
-from callspan.bridge.backends.local.models import LocalModels
 from tests.harness import audio_of, eventually, lines_of, text_of
 from tests.sound import bursts, joined, noise, word_error_rate, words
 
@@ -183,16 +182,6 @@ async def test_silence_ends_its_turn_without_asking_the_agent(start, models):
         await wire.say(Frame.silence(2, 16000))
         await wire.send(audio_stream_end=True)
         assert (len(await wire.turn()), turns) == (1, [])
-
-
-async def test_a_call_that_arrives_before_the_models_waits_and_loses_nothing(start, speak):
-    question = speak("What is the capital of France?", then_silence=1)
-    server = await start(answering("Paris."), models=LocalModels(None))
-    async with (await server.session("a")).call() as wire:
-        await wire.say(question)
-        assert text_of(await (await server.session()).run("meanwhile")) == "meanwhile"
-        events = await wire.turn()
-    assert words(*lines_of(events, "input")) == "what is the capital of france"
 
 
 async def test_the_language_models_port_needs_a_key(models, server):

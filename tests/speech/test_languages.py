@@ -39,12 +39,16 @@ async def test_a_reply_that_the_voice_cannot_speak_arrives_as_text(start, models
     assert "apps.a.voice" in caplog.text
 
 
-async def test_whisper_finds_the_language_and_refuses_one_it_lacks(speak):
-    whisper = LocalModels(None).whisper("tiny")
-    heard = await whisper.transcribe(speak("What is the capital of France?"))
-    assert words(heard) == "what is the capital of france"
+async def test_a_call_that_arrives_before_whisper_waits_and_loses_nothing(start, speak):
+    speech = {"language": "auto", "recognition": {"backend": "whisper", "model": "tiny"}}
+    server = await start(answering("Paris."), models=(models := LocalModels(None)), speech=speech)
+    async with (await server.session("a")).call("TEXT") as wire:
+        await wire.say(speak("What is the capital of France?", then_silence=1))
+        assert text_of(await (await server.session()).run("meanwhile")) == "meanwhile"
+        events = await wire.until(lambda event: event.get("turnComplete"), seconds=110)
+    assert words(*lines_of(events, "input")) == "what is the capital of france"
     with pytest.raises(SetupError, match="language"):
-        (await whisper.model.get()).check_language("xx")
+        (await models.whisper("tiny").model.get()).check_language("xx")
 
 
 @pytest.mark.reference

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import secrets
+import sys
 import threading
 from collections.abc import AsyncGenerator
 from pathlib import Path
@@ -18,6 +19,8 @@ from .smollm import default_model
 
 CONTEXT_TOKENS = 4096
 MAX_REPLY_TOKENS = 400
+# The caller waits for the first clause to be spoken, and not for the next to be written.
+_NICENESS = 5
 _DEFAULTS = {
     "max_tokens": MAX_REPLY_TOKENS,
     "temperature": 0,
@@ -84,6 +87,9 @@ def _find(name: str | None, files: ModelFiles) -> Path:
 def _start(path: Path) -> Any:
     # Threads that spin between layers slow the model severalfold once the voice wants a core too.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    if sys.platform == "linux":
+        # There this affects only the loading thread, and the model's threads that it starts.
+        os.nice(_NICENESS)
     try:
         import xllamacpp
     except ImportError as error:

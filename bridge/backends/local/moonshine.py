@@ -17,7 +17,6 @@ _START, _END = 1, 2
 _EMPTY_CACHE = np.zeros((1, 8, 0, 52), np.float32)
 # Nobody speaks faster, so a longer result is the model repeating itself.
 _TOKENS_PER_SECOND = 6.5
-_SHORTEST_SECONDS = 0.1
 
 
 class _Model:
@@ -58,8 +57,6 @@ class Moonshine:
         self.model = Loaded("recognition model", lambda: _Model(files))
 
     async def transcribe(self, speech: Frame, language: str | None = None) -> str:
-        if speech.seconds < _SHORTEST_SECONDS:
-            return ""
         unwanted = threading.Event()
         try:
             return await self.model.run(lambda model: model.transcribe(speech, unwanted))
