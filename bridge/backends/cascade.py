@@ -249,8 +249,6 @@ class _Cascade:
         assert self._speech
         if speech.seconds < _SHORTEST_SPEECH:
             return _Heard("", 0.0)
-        # In audio that had queued up, a pause is over by then, and the model is spared a guess.
-        await asyncio.sleep(0.005)
         started = monotonic()
         text = await self._speech.recognizer.transcribe(speech, self._speech.language)
         return _Heard(text.strip(), monotonic() - started)
