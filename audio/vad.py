@@ -23,7 +23,9 @@ def _windows(seconds: float) -> int:
 _LEAD_IN = _windows(0.22)
 # Anything shorter is a click or a knock.
 _SHORTEST = _windows(0.13)
-_PAUSE = _windows(0.19)
+_PAUSE = _windows(0.1)
+# A sound that was too short to be speech is forgotten after this.
+_GAP = _windows(0.19)
 # Recognisers are trained on clips of up to 30 s, so long speech is cut, at a breath if it has one.
 _LONG = _windows(15)
 _LONGEST = _windows(25)
@@ -100,7 +102,7 @@ class Endpointer:
     def _hear_quiet(self) -> Change | None:
         self._quiet += 1
         if not self.speaking:
-            if self._quiet == _PAUSE:
+            if self._quiet == _GAP:
                 self._lead_in.extend(self._kept)
                 self._voiced = self._quiet = 0
             return None
@@ -108,5 +110,5 @@ class Endpointer:
             return Change.ENDED
         if self._quiet == _PAUSE:
             return Change.PAUSED
-        at_a_breath = self._quiet == _PAUSE // 2 and len(self._kept) >= _LONG
+        at_a_breath = self._quiet == _PAUSE - 1 and len(self._kept) >= _LONG
         return Change.OVERFLOWED if at_a_breath else None

@@ -8,6 +8,7 @@ Each figure is a median. Within a run the servers take turns, so that drift hits
 import statistics
 
 import click
+import phone
 import speed
 import stress
 import uvloop
@@ -15,7 +16,7 @@ import uvloop
 BENCHMARKS = {
     function.__name__: function
     for function in (
-        *(speed.frames, speed.capacity, speed.turns, speed.start),
+        *(speed.frames, speed.capacity, phone.phone, speed.turns, speed.start),
         *(stress.subscribers, stress.length, stress.abuse),
     )
 }
