@@ -5,22 +5,20 @@ import importlib
 import importlib.machinery
 import importlib.util
 import logging
-import os
 import re
 import sys
 import sysconfig
 import traceback
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 from types import ModuleType
 
-from dotenv import dotenv_values
-
 from callspan.protocols.errors import Failure, SetupError
 
 from .agent import Agent
+from .environment import environment_of
 
 log = logging.getLogger(__name__)
 
@@ -59,43 +57,20 @@ def load_agents(folder: Path) -> dict[str, Agent | Source | Failure]:
     """Import each app. One that fails is logged, and does not keep the others from serving."""
     importlib.invalidate_caches()
     agents: dict[str, Agent | Source | Failure] = {}
-    explicit = set(os.environ)
     for name, path in app_paths(folder).items():
         # Last, so that an agent in `email.py` does not replace the standard library's.
         sys.path += {str(path.parent), str(folder.resolve())} - set(sys.path)
         try:
-            agents[name] = _load(path, name, _apply_env(path, explicit))
+            with environment_of(path) as variables:
+                agents[name] = _load(path, name, variables)
         except (Exception, SystemExit) as error:
             agents[name] = report(name, path, error)
-    os.environ.update(_read_env(folder.resolve()) | os.environ)  # For the declared apps.
     return agents
 
 
 def report(name: str, path: Path, error: BaseException) -> Failure:
     log.error("App %s is not served. %s", name, describe(error, path))
     return Failure("This app failed to load. The server's log says where.")
-
-
-def _read_env(place: Path) -> dict[str, str]:
-    """Read the nearest `.env` in or above a folder."""
-    file = next((f / ".env" for f in (place, *place.parents) if (f / ".env").is_file()), None)
-    if not file or os.environ.get("ADK_DISABLE_LOAD_DOTENV", "").lower() in ("1", "true"):
-        return {}
-    return {key: value for key, value in dotenv_values(file).items() if value is not None}
-
-
-def _apply_env(app: Path, explicit: Container[str]) -> dict[str, str]:
-    """As in ADK, a variable that was set outside any file counts for more."""
-    values = {key: value for key, value in _read_env(app).items() if key not in explicit}
-    if differing := [key for key, value in values.items() if os.environ.get(key, value) != value]:
-        log.warning(
-            "The .env of %s gives %s another value than an earlier app's does. Apps share one "
-            "environment, so rename the variable or serve them apart.",
-            app.name,
-            ", ".join(differing),
-        )
-    os.environ.update(values)
-    return values
 
 
 def _is_app(path: Path) -> bool:

@@ -12,6 +12,7 @@ from callspan.protocols.errors import Failure, SetupError
 from ..agent import Agent, App
 from ..app_settings import AppSettings
 from ..config import Settings
+from ..environment import environment_of
 from ..extras import needing
 from ..loader import Source, report
 from .adk.stored import mention_local_stores
@@ -27,8 +28,15 @@ def build_apps(
 ) -> dict[str, App | Failure]:
     if settings.agents_dir and found:
         mention_local_stores(settings.agents_dir)
-    declared = _declared(settings, found)
     agents = {name: _adopt(it) if isinstance(it, Source) else it for name, it in found.items()}
+    with environment_of(settings.agents_dir and settings.agents_dir.resolve()):
+        return _serve_all(settings, agents, models)
+
+
+def _serve_all(
+    settings: Settings, agents: Mapping[str, Agent | Failure], models: LocalModels
+) -> dict[str, App | Failure]:
+    declared = _declared(settings, agents)
     if declared:
         from .declared import declare_all
 
@@ -47,7 +55,7 @@ def build_apps(
 
         return replace(with_voice(name, agent, app, settings.speech, models, seats), record=record)
 
-    everyone = {"echo": echo} | agents
+    everyone = {"echo": echo, **agents}
     return {name: serve(name, it) if isinstance(it, Agent) else it for name, it in everyone.items()}
 
 
@@ -74,6 +82,7 @@ def _adopt(source: Source) -> Agent | Failure:
     try:
         with needing("adk"):
             from .adk.agent import adopt
-        return adopt(source)
+        with environment_of(source.path):
+            return adopt(source)
     except Exception as error:
         return report(source.name, source.path, error)

@@ -62,6 +62,14 @@ def test_a_declared_app_finds_its_key_in_the_folders_env_file(folder):
     assert isinstance(apps_of(folder, f'[apps.a]\n{CHAT}api_key_env = "OWN_KEY"')["a"], App)
 
 
+def test_an_app_is_not_built_with_another_apps_env_file(folder):
+    folder({"a/.env": "WORD=a's\nOPENAI_BASE_URL=http://127.0.0.1:1", ".env": "OPENAI_API_KEY=k"})
+    apps = apps_of(folder, '[apps.c]\nbackend = "openai"\nmodel = "m"', **{"a/agent": GOOD}, b=GOOD)
+    assert [apps[name].agent.description for name in "ab"] == ["a's", ""]
+    assert apps["c"].agent.resources[0].client.base_url.host == "api.openai.com"
+    assert os.environ["WORD"] == "a's"
+
+
 def test_a_declared_app_can_use_the_folders_functions_and_agents(folder):
     toml = f'[apps.a]\n{CHAT}tools = ["ask_user", "mine:add"]\ndelegates = ["good"]'
     agent = apps_of(folder, toml, good=GOOD, mine="def add(a: int): return a")["a"].agent

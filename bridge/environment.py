@@ -1,0 +1,46 @@
+"""The `.env` files of apps, which have to share the one environment of a process."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from dotenv import dotenv_values
+
+log = logging.getLogger(__name__)
+
+_from_files: dict[str, str] = {}
+
+
+@contextmanager
+def environment_of(place: Path | None) -> Iterator[dict[str, str]]:
+    """Set the variables of the nearest `.env`, and meanwhile hide those of other files.
+
+    Otherwise one app's key would be paired with another's `OPENAI_BASE_URL`. As in ADK, a variable
+    that was set outside any file counts for more.
+    """
+    hidden = {k: os.environ.pop(k) for k, v in _from_files.items() if os.environ.get(k) == v}
+    own = {k: v for k, v in _read(place).items() if k not in os.environ} if place else {}
+    if differing := [key for key, value in own.items() if hidden.get(key, value) != value]:
+        log.warning(
+            "The .env for %s gives %s another value than an earlier app's does. Running apps share "
+            "one environment, so rename the variable or serve them apart.",
+            place,
+            ", ".join(differing),
+        )
+    os.environ.update(own)
+    try:
+        yield own
+    finally:
+        os.environ.update(hidden)
+        _from_files.clear()
+        _from_files.update(own | hidden)
+
+
+def _read(place: Path) -> dict[str, str]:
+    files = (folder / ".env" for folder in (place, *place.parents))
+    file = next(filter(Path.is_file, files), None)
+    if not file or os.environ.get("ADK_DISABLE_LOAD_DOTENV", "").lower() in ("1", "true"):
+        return {}
+    return {key: value for key, value in dotenv_values(file).items() if value is not None}
