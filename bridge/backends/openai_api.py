@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+import os
 import re
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -27,6 +28,17 @@ _RETRY_PAUSE = 0.25
 _OVERFLOW = re.compile(r"context[ _](length|size|window)|Range of input length")
 
 
+def _without_openais_headers(key: str | None) -> Json:
+    """The SDK fills these from the environment, whichever server it talks to."""
+    from openai import omit
+
+    lines = os.environ.get("OPENAI_CUSTOM_HEADERS", "").splitlines()
+    custom = (line.partition(":")[0].strip() for line in lines if ":" in line)
+    names = ("OpenAI-Organization", "OpenAI-Project", *custom)
+    omitted = {name: omit for name in names if name.lower() != "authorization"}
+    return omitted | {"Authorization": f"Bearer {key or 'none'}"}
+
+
 class _Endpoint:
     def __init__(
         self,
@@ -46,6 +58,7 @@ class _Endpoint:
             timeout=openai.Timeout(timeout, connect=_CONNECT_SECONDS),
             # The SDK would obey a Retry-After of two minutes, with a caller on the line.
             max_retries=0,
+            default_headers=_without_openais_headers(key) if base_url else None,
         )
 
     def start(self) -> None:

@@ -158,10 +158,14 @@ class RealtimePeer(Peer):
 class LiveDouble:
     def __init__(self, kind):
         self._kind, self._arrivals = kind, asyncio.Queue()
-        self.peers, self.status = [], None
+        self.peers, self.status, self.headers = [], None, {}
 
     def admit(self, connection, request):
-        return self.status and connection.respond(self.status, "No.")
+        if not self.status:
+            return None
+        response = connection.respond(self.status, "No.")
+        response.headers.update(self.headers)
+        return response
 
     async def handle(self, socket):
         self.peers.append(peer := self._kind(socket))

@@ -59,7 +59,7 @@ class OpenAIDouble:
 
     def __init__(self):
         self.script, self.otherwise = deque(), lambda body: "Okay."
-        self.requests, self.keys, self.spoken, self.clips, self.faults = [], [], [], [], []
+        self.requests, self.headers, self.spoken, self.clips, self.faults = [], [], [], [], []
         self.transcript = "Hello there."
         self.app = web.Application(middlewares=[self._watch], client_max_size=2**25)
         self.app.router.add_post("/v1/chat/completions", self._chat)
@@ -75,7 +75,7 @@ class OpenAIDouble:
 
     @web.middleware
     async def _watch(self, request, handler):
-        self.keys.append(request.headers["Authorization"])
+        self.headers.append(request.headers)
         try:
             return await handler(request)
         except (AssertionError, ValueError) as fault:

@@ -180,9 +180,12 @@ async def test_a_stream_that_breaks_ends_in_an_error_and_keeps_its_text(session,
 
 async def test_openais_key_goes_to_no_other_server(start, openai, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "openais")
+    monkeypatch.setenv("OPENAI_ORG_ID", "openais")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "authorization: openais\nX-Key: openais")
     monkeypatch.setenv("OWN_KEY", "own")
     app = {"backend": "openai", "model": "m", "base_url": openai.url}
     server = await start(apps={"plain": app, "keyed": app | {"api_key_env": "OWN_KEY"}})
     for name in ("plain", "keyed"):
         await (await server.session(name)).run("Hi")
-    assert openai.keys == ["Bearer none", "Bearer own"]
+    assert [h["Authorization"] for h in openai.headers] == ["Bearer none", "Bearer own"]
+    assert "openais" not in str(openai.headers)

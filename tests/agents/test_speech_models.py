@@ -288,3 +288,21 @@ async def test_a_failed_realtime_response_has_its_status(connect):
     await (peer := await double.accept()).expect("response.create")
     await peer.end("failed", status_details={"error": {"code": "insufficient_quota"}})
     assert "quota" in (await running)["detail"]
+
+
+async def test_a_key_does_not_follow_a_redirect(connect, live_double):
+    double, session = await connect(GeminiPeer)
+    elsewhere = await live_double(GeminiPeer)
+    double.status, double.headers = 307, {"Location": elsewhere.url.replace("http", "ws")}
+    await session.run("Hi", 502)
+    assert not elsewhere.peers
+
+
+async def test_realtime_sends_openais_key_where_the_sdk_would(start, live_double, monkeypatch):
+    double = await live_double(RealtimePeer)
+    monkeypatch.setenv("OPENAI_BASE_URL", double.url)
+    monkeypatch.setenv("OPENAI_API_KEY", "a-gateways-key")
+    agent = realtime_agent("a", "m")
+    assert agent.live.converse.__self__.url.host == "127.0.0.1"  # Before anything is dialled.
+    async with (await (await start(agent)).session("a")).call():
+        assert "a-gateways-key" in (await double.accept()).request.headers["Authorization"]

@@ -1,5 +1,6 @@
 """Builds agents on Gemini Live and on OpenAI Realtime."""
 
+import os
 from collections.abc import Sequence
 
 from yarl import URL
@@ -67,9 +68,11 @@ def realtime_agent(
 ) -> Agent:
     """Build an agent on OpenAI's Realtime API. `options` are laid over its `session`."""
     key = key_for(base_url, api_key_env, "OPENAI_API_KEY")
+    # OpenAI's SDK reads these two variables as a pair, so the key may be another vendor's.
+    url = URL(base_url or os.environ.get("OPENAI_BASE_URL") or _OPENAI_URL)
     speech_model = SpeechModel(
         Service("OpenAI Realtime", key),
-        (URL(base_url or _OPENAI_URL) / "realtime") % {"model": model},
+        (url / "realtime") % {"model": model},
         {"Authorization": f"Bearer {key}"} if key else {},
         lambda brief, call: RealtimeDialect(brief, lambda: call.unplayed),
         model,

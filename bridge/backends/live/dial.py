@@ -15,9 +15,15 @@ from ..upstream import Service
 _SCHEMES = {"http": "ws", "https": "wss"}
 
 
+class _Connect(connect):
+    def process_redirect(self, exc: Exception) -> Exception:
+        """websockets would send our headers, and so the key, wherever a redirect points."""
+        return exc
+
+
 async def dial(url: URL, headers: Mapping[str, str], service: Service) -> ClientConnection:
     try:
-        return await connect(
+        return await _Connect(
             str(url.with_scheme(_SCHEMES.get(url.scheme, url.scheme))),
             additional_headers=headers,
             compression=None,
