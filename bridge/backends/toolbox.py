@@ -64,7 +64,7 @@ async def use(tools: Mapping[str, Tool], call: FunctionCall, turn: Turn) -> obje
             return await chosen.run(call.args, turn)
     except BadArguments as error:
         return {"error": f"Wrong arguments. {error}"}
-    except Exception as error:
+    except (Exception, SystemExit) as error:  # `sys.exit` in a task would stop the server.
         if deadline.expired():
             return {"error": f"The tool took over {chosen.timeout:g} s. It may still take effect."}
         return {"error": str(explain(error, f"The tool {call.name}"))}

@@ -83,6 +83,26 @@ async def test_the_model_is_told_what_went_wrong_but_not_an_exceptions_text(sess
     assert "no JSON object" in unreadable
 
 
+async def test_calls_that_share_an_index_stay_apart(session_with, openai):
+    openai.will([*use("search", "c1", query="a"), *use("search", "c2", query="b")], "Done.")
+    await (await session_with(search)).run("Go")
+    assert results(openai) == [{"result": ["a", 5]}, {"result": ["b", 5]}]
+
+
+async def test_a_tool_that_exits_does_not_stop_the_server(session_with, openai):
+    def leave() -> None:
+        sys.exit(2)
+
+    openai.will(use("leave"), "Sorry.")
+    assert text_of(await (await session_with(leave)).run("Go")) == "Sorry."
+
+
+@pytest.mark.parametrize("harmless", [False, True])
+def test_a_team_starts_on_a_guess_only_if_every_holder_may(model, harmless):
+    payer = Agent("payer", lambda turn: None, speculative=harmless)
+    assert chat_agent("a", model, handoffs=[payer], speculative=True).speculative is harmless
+
+
 async def test_a_model_that_only_uses_tools_is_stopped(session_with, openai):
     openai.otherwise = lambda body: use("search", query="again")
     assert "25 times" in (await (await session_with(search)).run("Go", 500))["detail"]

@@ -53,7 +53,8 @@ def chat_agent(
         lambda turn: team.route(agent, chat.answer, turn),
         description=description,
         greeting=greeting,
-        speculative=speculative,
+        # An agent that holds the conversation answers at once, without a tool call to wait at.
+        speculative=speculative and all(member.speculative for member in handoffs),
         resources=[
             *toolbox.resources,
             *(r for m in (model, *models.values()) for r in m.resources),

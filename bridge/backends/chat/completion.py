@@ -75,7 +75,7 @@ class Completion:
     def __init__(self, model: ChatModel) -> None:
         self._model = model
         self._deltas: list[Part] = []
-        self._calls: dict[object, Json] = {}
+        self._calls: list[Json] = []
         self._usage: Usage | None = None
         self._finish_reason = "STOP"
         self._wants_reasoning_back = False
@@ -105,10 +105,7 @@ class Completion:
 
     @property
     def calls(self) -> list[FunctionCall]:
-        return [
-            function_call(call["id"], call["name"], call["arguments"])
-            for call in self._calls.values()
-        ]
+        return [function_call(call["id"], call["name"], call["arguments"]) for call in self._calls]
 
     def finishing(self, event: Event) -> Event:
         """Add what the model said about its answer."""
@@ -135,9 +132,12 @@ class Completion:
                 self._add_to_call(piece)
 
     def _add_to_call(self, piece: Json) -> None:
-        new = {"id": piece.get("id") or f"call_{new_id()[:23]}", "name": "", "arguments": ""}
-        call = self._calls.setdefault(piece.get("index", piece.get("id")), new)
-        function = piece.get("function") or {}
+        index, call_id, function = piece.get("index"), piece.get("id"), piece.get("function") or {}
+        call = next((call for call in reversed(self._calls) if call["index"] == index), None)
+        # Some servers give every call the same index or none, and then only the ids differ.
+        if call is None or (function.get("name") and call_id and call_id != call["id"]):
+            call_id = call_id or f"call_{new_id()[:23]}"
+            self._calls.append(call := {"index": index, "id": call_id, "name": "", "arguments": ""})
         call["name"] = function.get("name") or call["name"]
         call["arguments"] += function.get("arguments") or ""
 
