@@ -28,15 +28,16 @@ _SCRIPTS = {
 }
 _DENSE_SCRIPTS = ("CJK", "HANGUL")
 # Languages that share the Latin script are told apart by common words that names rarely hold.
+# None of the others is an English word too, for a false alarm would silence a good reply.
 _COMMON_WORDS = {
     language: frozenset(words.split())
     for language, words in {
         "de": "und ist ich nicht sie das ein eine mit wie kann ihnen ihr ihre sind für es danke",
         "en": "the and is are you your of to that this with have what can how it for was i means",
-        "es": "es que una por para con está usted cómo puedo qué hola gracias muy su y hoy",
-        "fr": "est je vous une pas que pour avec suis votre bonjour merci nous et comment puis",
-        "it": "è che una per con sono non posso ciao grazie come questo molto oggi il",
-        "nl": "het een ik niet je van is zijn met voor hoe kan uw dat bedankt",
+        "es": "es que una por para del está usted cómo puedo qué hola gracias muy su pero hoy",
+        "fr": "est je vous une pas que dans avec suis votre bonjour merci nous et des puis",
+        "it": "è che una della sono posso ciao grazie anche questo molto oggi il",
+        "nl": "het een ik niet je zijn voor kan ook naar uw dat bedankt",
         "pt": "é que uma não você para com está olá obrigado como posso muito seu hoje",
     }.items()
 }

@@ -20,6 +20,7 @@ from tests.speech.test_cascade import answering
         ("en", ["Привет, Sam"], [""]),
         ("en", ["Je suis votre guide,", "monsieur."], ["", ""]),
         ("en", ["Café de la Paix, José.", "Con Air, por favor is it."], None),
+        ("en", ["Tickets come at five dollars per person,", "non-refundable."], None),
         ("zh", ["我用 Python 写。"], None),
         ("de", ["Das ist gut.", "What are you doing?"], ["Das ist gut.", ""]),
         (None, ["你好", "Привет"], None),
