@@ -132,7 +132,8 @@ class _Cascade:
         if self._ears is None:
             if not self._voice:
                 self._take_seat()
-            self._ears = Ears(await self._speech.new_detector(), self._speech.silence)
+            detector = await self._speech.new_detector()
+            self._ears = Ears(detector, self._speech.silence, self._speech.least_pause)
         async for change in self._ears.hear(frame, self._call.position):
             if change is Change.PAUSED:
                 self._begin_guess(self._ears)

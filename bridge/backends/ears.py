@@ -12,10 +12,14 @@ from .speech import Detector
 
 
 class Ears:
-    """`began` and `ended` are when the current speech did, on the call's clock."""
+    """`began` and `ended` are when the current speech did, on the call's clock.
 
-    def __init__(self, detector: Detector, silence: float) -> None:
-        self._detector = detector
+    A pause is reported only once it has lasted `least_pause` seconds.
+    """
+
+    def __init__(self, detector: Detector, silence: float, least_pause: float) -> None:
+        self._detector, self._least_pause = detector, least_pause
+        self._pausing = False
         self._windows = WindowBuffer(vad.WINDOW)
         self.endpointer = Endpointer(silence)
         self.began = self.ended = 0.0
@@ -37,4 +41,9 @@ class Ears:
             self.began = max(at - self.endpointer.seconds_since_start, 0.0)
         if self.endpointer.speaking:
             self.ended = at - self.endpointer.seconds_since_voice
-        return change
+        if change:
+            self._pausing = change is Change.PAUSED
+        if not (self._pausing and self.endpointer.speaking):
+            return change
+        self._pausing = self.endpointer.seconds_since_voice < self._least_pause
+        return None if self._pausing else Change.PAUSED

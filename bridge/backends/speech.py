@@ -53,6 +53,8 @@ class Speech:
     voice: Voice
     silence: float
     """The seconds of quiet that end a question."""
+    least_pause: float
+    """The seconds of quiet before recognition starts, in case the question is over."""
     language: str | None
     seats: Seats | None
 

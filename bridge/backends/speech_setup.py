@@ -14,6 +14,8 @@ from .openai_api import OpenAIRecognizer, OpenAIVoice
 from .speech import Detector, Recognizer, Seats, Speech, Voice
 
 _OF_A_SERVER = ("model", "base_url", "api_key_env", "timeout", "options")
+# A server charges for every guess, so it is asked only this long before a question would end.
+_HOSTED_HEAD_START = 0.15
 
 
 def with_voice(
@@ -43,6 +45,7 @@ def with_voice(
         recognizer,
         voice,
         settings.silence,
+        least_pause=settings.silence - _HOSTED_HEAD_START if recognizer in hosted else 0.0,
         language=None if language == "auto" else language,
         seats=seats if app.backend == "local" or len(hosted) < 2 else None,
     )
