@@ -23,7 +23,7 @@ from callspan.protocols.records import ModelStatus
 from callspan.protocols.wire import Json
 
 from .sessions import Sessions
-from .store.sessions import Session
+from .store.sessions import Session, SessionKey
 from .tools import Tool
 
 if TYPE_CHECKING:
@@ -159,6 +159,8 @@ class Agent:
     model_ids: frozenset[int] = frozenset()
     title: Callable[[str], Awaitable[str]] | None = None
     """Names a conversation after its first question."""
+    forget: Callable[[SessionKey], Awaitable[None]] | None = None
+    """Deletes what the agent keeps elsewhere about a session that is being deleted."""
 
     def __post_init__(self) -> None:
         if not (self.reply or self.live):
@@ -227,6 +229,11 @@ class App:
     modalities: frozenset[Modality] = frozenset(Modality)
     record: bool = True
     models: Sequence[Loading] = ()
+
+    async def forget(self, session: SessionKey) -> None:
+        for agent in self.agent.team():
+            if agent.forget:
+                await agent.forget(session)
 
 
 @asynccontextmanager

@@ -15,6 +15,7 @@ from click.testing import CliRunner
 from callspan.bridge.backends.adk.stored import mention_shared_tables
 from callspan.bridge.cli.main import main
 from callspan.bridge.loader import load_agents
+from callspan.bridge.store.sessions import SessionKey
 from tests.agents.conftest import example_settings
 from tests.agents.test_adk import SCRIPTED, pytestmark  # noqa: F401
 from tests.harness import Harness, audio_of, eventually, lines_of, text_of
@@ -97,6 +98,19 @@ async def test_a_remote_app_answers_in_writing_and_aloud(start, adk, hosted_spee
     )
     twin = await adk.json("GET", session.path.replace("support", "desk"))
     assert (twin["state"]["n"], twin["events"][-1]["author"]) == (2, "bills")
+
+
+async def test_only_a_twin_that_callspan_made_is_deleted(start, adk):
+    server = await start(apps={"desk": {"backend": "adk", "base_url": adk.url}})
+    theirs = await adk.session("desk", "twins")
+    for session in (
+        await server.session("desk", "twins"),
+        await server.session("desk", "twins", sessionId=theirs.id),
+    ):
+        await session.run("Hi")
+        await server.core.app("desk").forget(SessionKey("desk", "twins", session.id))
+    left = await adk.json("GET", "/apps/desk/users/twins/sessions")
+    assert [session["id"] for session in left] == [theirs.id]
 
 
 async def test_a_line_of_a_megabyte_is_passed_on_whole(start, adk):

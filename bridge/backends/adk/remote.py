@@ -21,12 +21,15 @@ from callspan.protocols.wire import Json
 
 from ...agent import Agent, Turn
 from ...call import Call
+from ...store.sessions import SessionKey
 from ..live.dial import dial, explain_close
 from ..speech import Persona, Speaker
 from ..upstream import Service, api_key
 
 _MAX_EVENT_BYTES = 32 * 2**20
 _CONNECT_SECONDS = 5.0
+# In the state of a twin that we made. Any other session there is not ours to delete.
+_MADE_FOR = "callspan_app"
 
 
 def remote_adk_agent(
@@ -50,6 +53,7 @@ def remote_adk_agent(
         description=description,
         greeting=greeting,
         resources=[server],
+        forget=server.forget,
     )
 
 
@@ -114,8 +118,9 @@ class _Server:
         query |= {flag: "true" for flag in flags if getattr(options, flag)}
         turn = await call.turn(Event())
         if delta := await self._state_to_send(turn):
+            twin = self._sessions(turn.user_id) / turn.session_id
             body = pydantic_core.to_json({"stateDelta": delta})
-            async with self._request(self._sessions(turn) / turn.session_id, body, method="PATCH"):
+            async with self._request(twin, body, method="PATCH"):
                 pass
 
         async def send(item: Item) -> None:
@@ -141,14 +146,25 @@ class _Server:
                 raise explain_close(closed, self._service) from None
             forwarding.cancel()
 
-    def _sessions(self, turn: Turn) -> URL:
-        return self._url / "apps" / self._app / "users" / turn.user_id / "sessions"
+    async def forget(self, session: SessionKey) -> None:
+        twin = self._sessions(session.user) / session.id
+        async with self._request(twin, method="GET", allowed=404) as response:
+            state = (await response.json())["state"] if response.ok else {}
+        if state.get(_MADE_FOR) == session.app:
+            async with self._request(twin, method="DELETE", allowed=204):
+                pass
+
+    def _sessions(self, user: str) -> URL:
+        return self._url / "apps" / self._app / "users" / user / "sessions"
 
     async def _state_to_send(self, turn: Turn) -> Json:
         """See that the twin exists, and return the state that has been set only on this side."""
         delta: Json = {}
-        body = pydantic_core.to_json({"sessionId": turn.session_id})
-        async with self._request(self._sessions(turn), body, allowed=409) as response:
+        # What the twin's app and user already share on that side must not be overwritten.
+        own = {k: v for k, v in turn.state.items() if not k.startswith(("app:", "user:"))}
+        state = own | {_MADE_FOR: turn.app}
+        body = pydantic_core.to_json({"sessionId": turn.session_id, "state": state})
+        async with self._request(self._sessions(turn.user_id), body, allowed=409) as response:
             if response.ok:
                 known = (await response.json())["state"]
                 delta = {key: value for key, value in turn.state.items() if key not in known}
@@ -160,7 +176,7 @@ class _Server:
 
     @asynccontextmanager
     async def _request(
-        self, url: URL, body: bytes, *, method: str = "POST", allowed: int = 200
+        self, url: URL, body: bytes | None = None, *, method: str = "POST", allowed: int = 200
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         headers = {"Content-Type": "application/json"}
         try:
