@@ -102,13 +102,13 @@ class MCPSettings(_Table):
 
 
 _OF_ANY_APP = "description greeting voice language record"
-_OF_A_MODEL = "model instructions tools mcp delegates"
+_OF_A_MODEL = "model instructions tools mcp delegates handoffs"
 _OF_A_BACKEND = {
     # The built-in assistant is adjusted without naming its backend.
     None: "model instructions",
     "echo": "",
-    "local": f"{_OF_A_MODEL} handoffs",
-    "openai": f"{_OF_A_MODEL} handoffs models speculative {' '.join(ChatSettings.model_fields)}",
+    "local": _OF_A_MODEL,
+    "openai": f"{_OF_A_MODEL} models speculative {' '.join(ChatSettings.model_fields)}",
     "gemini": f"{_OF_A_MODEL} base_url api_key_env api_version resume options",
     "realtime": f"{_OF_A_MODEL} base_url api_key_env resume options",
     "adk": "base_url api_key_env remote_app live timeout",

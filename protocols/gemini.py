@@ -46,6 +46,7 @@ class Spacing:
 
 class GeminiDialect:
     rate = INPUT_RATE
+    transcribing = False
 
     def __init__(self, brief: Brief) -> None:
         self._brief, self._audio = brief, AudioDecoder()

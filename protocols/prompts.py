@@ -12,6 +12,8 @@ from .wire import load_json
 _IMAGES = ("image/png", "image/jpeg", "image/webp", "image/gif")
 _TEXT_ENDINGS = ("json", "xml", "yaml", "toml", "javascript", "/sql", "/x-sh")
 
+HANDED_OVER = "[The conversation has been handed to you. Answer the user's last message.]\n"
+
 
 def as_json(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":"))

@@ -63,6 +63,10 @@ class RealtimeDialect:
         busy = self._calls or self._transcribing or self._caller_speaks
         return self._response is None and not busy
 
+    @property
+    def transcribing(self) -> bool:
+        return bool(self._transcribing)
+
     def close(self) -> Iterator[Step]:
         if self._answered:
             yield from self._complete()

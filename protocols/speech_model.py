@@ -72,6 +72,10 @@ class Dialect(Protocol):
     def idle(self) -> bool:
         """Whether nothing would be lost by moving to a new connection now."""
 
+    @property
+    def transcribing(self) -> bool:
+        """Whether the transcript of a question that has ended is still to come."""
+
     def open(self, history: Sequence[Event]) -> Iterator[Step]: ...
     def close(self) -> Iterator[Step]:
         """The connection is gone, and with it the rest of any answer."""

@@ -68,13 +68,13 @@ def _declare(name: str, app: AppSettings, team: Mapping[str, Agent], models: Loc
     common: Json = app.given("instructions", "description") | {
         "tools": [*map(_find_tool, app.tools), *map(_connect, app.mcp)],
         "delegates": [team[other] for other in app.delegates],
+        "handoffs": [team[other] for other in app.handoffs],
     }
     if app.backend in ("gemini", "realtime"):
         from .live.agents import gemini_agent, realtime_agent
 
         own = app.given("model", "base_url", "api_key_env", "api_version", "resume", "options")
         return (gemini_agent if app.backend == "gemini" else realtime_agent)(name, **common, **own)
-    common["handoffs"] = [team[other] for other in app.handoffs]
     if app.backend == "local":
         require("local", "It")
         defaults: Json = {

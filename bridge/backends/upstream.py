@@ -59,7 +59,7 @@ class Service:
     """Words the failures of one service. The client learns the kind, and the log the detail."""
 
     def __init__(self, name: str, key: str | None = None) -> None:
-        self._name, self._key = name, key
+        self.name, self._key = name, key
 
     def refused(
         self, status: int | None, detail: object, headers: Mapping[str, str] | None = None
@@ -83,5 +83,5 @@ class Service:
         if self._key:
             text = text.replace(self._key, "…")
         text = " ".join(_PRIVATE.sub("…", text)[:_MAX_DETAIL].split())
-        log.error("%s %s [%s]: %s", self._name, what, reference, text)
-        return f"{self._name} {what}. Look for [{reference}] in the server's log."
+        log.error("%s %s [%s]: %s", self.name, what, reference, text)
+        return f"{self.name} {what}. Look for [{reference}] in the server's log."

@@ -303,6 +303,6 @@ async def test_realtime_sends_openais_key_where_the_sdk_would(start, live_double
     monkeypatch.setenv("OPENAI_BASE_URL", double.url)
     monkeypatch.setenv("OPENAI_API_KEY", "a-gateways-key")
     agent = realtime_agent("a", "m")
-    assert agent.live.converse.__self__.url.host == "127.0.0.1"  # Before anything is dialled.
+    assert agent.live.converse.model.endpoint.url.host == "127.0.0.1"  # Before anything is dialled.
     async with (await (await start(agent)).session("a")).call():
         assert "a-gateways-key" in (await double.accept()).request.headers["Authorization"]

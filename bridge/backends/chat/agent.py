@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from callspan.protocols.errors import Failure, InvalidInput
-from callspan.protocols.events import Actions, Event, FunctionCall
+from callspan.protocols.events import Event, FunctionCall
 from callspan.protocols.questions import Form
 
 from ...agent import Agent, Member, Turn
@@ -150,11 +150,7 @@ async def _use_all(
 def _result_event(call: FunctionCall, result: object) -> Event:
     if isinstance(result, Form):
         return answering(call, "The user has been asked, and answers in the next message.")
-    event = answering(call, result)
-    match result:
-        case {"transferred_to": str(name)} if call.name == team.TRANSFER:
-            return event.but(actions=Actions(transfer_to_agent=name))
-    return event
+    return team.result_event(call, result)
 
 
 async def _resumed(turn: Turn) -> str:

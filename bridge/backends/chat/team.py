@@ -4,14 +4,16 @@ import copy
 from collections import Counter
 from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
 from contextlib import aclosing
+from typing import Protocol
 
 from callspan.protocols.errors import Failure, SetupError
-from callspan.protocols.events import Event
+from callspan.protocols.events import Actions, Event, FunctionCall
 from callspan.protocols.questions import Form
 from callspan.protocols.wire import Json
 
 from ...agent import Agent, Turn
 from ...tools import BadArguments, Tool
+from ..toolbox import answering
 
 TRANSFER = "transfer_to_agent"
 MAX_HANDOFFS = 10
@@ -19,7 +21,21 @@ MAX_HANDOFFS = 10
 Answer = Callable[[Turn], AsyncGenerator[Event | Form]]
 
 
-def transfer_tool(targets: Sequence[Agent]) -> Tool:
+class EndlessHandoffs(Failure):
+    def __init__(self) -> None:
+        super().__init__(
+            f"The agents handed one message on {MAX_HANDOFFS} times without answering."
+        )
+
+
+class Target(Protocol):
+    @property
+    def name(self) -> str: ...
+    @property
+    def description(self) -> str: ...
+
+
+def transfer_tool(targets: Sequence[Target]) -> Tool:
     names = [agent.name for agent in targets]
 
     async def run(arguments: Json, turn: Turn) -> object:
@@ -38,6 +54,15 @@ def transfer_tool(targets: Sequence[Agent]) -> Tool:
     )
 
 
+def result_event(call: FunctionCall, result: object) -> Event:
+    """Return the event with a tool's result, which marks a handoff if that is what it was."""
+    event = answering(call, result)
+    match result:
+        case {"transferred_to": str(name)} if call.name == TRANSFER:
+            return event.but(actions=Actions(transfer_to_agent=name))
+    return event
+
+
 def check_names(agent: Agent) -> None:
     """History knows agents only by their names."""
     distinct = {id(member): member.name for member in _reachable(agent)}
@@ -51,17 +76,17 @@ async def route(agent: Agent, own: Answer, turn: Turn) -> AsyncGenerator[Event |
     below = {
         a.name: m.agent for m in agent.members if m.kind == "handoff" for a in _reachable(m.agent)
     }
-    holder = _holder([*await turn.events(), *turn.steps])
+    holder = holder_after([*await turn.events(), *turn.steps])
     for _ in range(MAX_HANDOFFS):
         before = len(turn.steps)
         member = below.get(holder or "")
         async with aclosing(_hand_to(member, agent, turn) if member else own(turn)) as pieces:
             async for piece in pieces:
                 yield piece
-        holder = _holder(turn.steps[before:])
+        holder = holder_after(turn.steps[before:])
         if holder not in (agent.name, *below) or (member and below.get(holder or "") is member):
             return
-    raise Failure(f"The agents handed one message on {MAX_HANDOFFS} times without answering it.")
+    raise EndlessHandoffs
 
 
 async def _hand_to(member: Agent, giver: Agent, turn: Turn) -> AsyncGenerator[Event]:
@@ -76,7 +101,7 @@ async def _hand_to(member: Agent, giver: Agent, turn: Turn) -> AsyncGenerator[Ev
             yield event
 
 
-def _holder(events: Sequence[Event]) -> str | None:
+def holder_after(events: Sequence[Event]) -> str | None:
     return next(filter(None, (e.actions.transfer_to_agent for e in reversed(events))), None)
 
 

@@ -2,18 +2,22 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 
 from yarl import URL
 
 from callspan.protocols import gemini
+from callspan.protocols.errors import SetupError
 from callspan.protocols.realtime import RealtimeDialect
 from callspan.protocols.wire import Json
 
-from ...agent import Agent
+from ...agent import Agent, Member
+from ..chat.team import check_names
 from ..speech import Persona, Speaker
 from ..toolbox import AnyTool, Toolbox
 from ..upstream import Service, key_for
-from .conversation import SpeechModel
+from .conversation import Converse
+from .model import Endpoint, SpeechModel
 
 _GEMINI_URL = "wss://generativelanguage.googleapis.com"
 _OPENAI_URL = "wss://api.openai.com/v1"
@@ -29,6 +33,7 @@ def gemini_agent(
     voice: str | None = None,
     tools: Sequence[AnyTool] = (),
     delegates: Sequence[Agent] = (),
+    handoffs: Sequence[Agent] = (),
     base_url: str | None = None,
     api_key_env: str | None = None,
     api_version: str = "v1beta",
@@ -37,18 +42,16 @@ def gemini_agent(
 ) -> Agent:
     """Build an agent on the Gemini Live API. `options` are laid over its `setup` message."""
     key = key_for(base_url, api_key_env, "GOOGLE_API_KEY", "GEMINI_API_KEY")
-    speech_model = SpeechModel(
+    endpoint = Endpoint(
         Service("Gemini Live", key),
         URL(base_url or _GEMINI_URL) / gemini.path(api_version),
         {"x-goog-api-key": key} if key else {},
         lambda brief, call: gemini.GeminiDialect(brief),
-        model,
-        instructions,
-        options or {},
-        Toolbox(tools, delegates),
         resume,
     )
-    return _agent(name, speech_model, description, Persona(greeting, voice))
+    toolbox = Toolbox(tools, delegates)
+    own = SpeechModel(name, description, endpoint, model, instructions, options or {}, toolbox)
+    return _agent(own, handoffs, Persona(greeting, voice))
 
 
 def realtime_agent(
@@ -61,6 +64,7 @@ def realtime_agent(
     voice: str | None = None,
     tools: Sequence[AnyTool] = (),
     delegates: Sequence[Agent] = (),
+    handoffs: Sequence[Agent] = (),
     base_url: str | None = None,
     api_key_env: str | None = None,
     resume: bool = True,
@@ -70,27 +74,39 @@ def realtime_agent(
     key = key_for(base_url, api_key_env, "OPENAI_API_KEY")
     # OpenAI's SDK reads these two variables as a pair, so the key may be another vendor's.
     url = URL(base_url or os.environ.get("OPENAI_BASE_URL") or _OPENAI_URL)
-    speech_model = SpeechModel(
+    endpoint = Endpoint(
         Service("OpenAI Realtime", key),
         (url / "realtime") % {"model": model},
         {"Authorization": f"Bearer {key}"} if key else {},
         lambda brief, call: RealtimeDialect(brief, lambda: call.unplayed),
-        model,
-        instructions,
-        options or {},
-        Toolbox(tools, delegates),
         resume,
     )
-    return _agent(name, speech_model, description, Persona(greeting, voice))
+    toolbox = Toolbox(tools, delegates)
+    own = SpeechModel(name, description, endpoint, model, instructions, options or {}, toolbox)
+    return _agent(own, handoffs, Persona(greeting, voice))
 
 
-def _agent(name: str, model: SpeechModel, description: str, persona: Persona) -> Agent:
-    return Agent(
-        name,
-        live=Speaker(model.converse, persona),
-        description=description,
+def _agent(model: SpeechModel, handoffs: Sequence[Agent], persona: Persona) -> Agent:
+    model = replace(model, handoffs=[_model_of(member, model.endpoint) for member in handoffs])
+    agent = Agent(
+        model.name,
+        live=Speaker(Converse(model), persona),
+        description=model.description,
         greeting=persona.greeting,
         resources=model.toolbox.resources,
         tools=model.toolbox.own,
-        members=model.toolbox.members,
+        members=[*model.toolbox.members, *(Member(member, "handoff") for member in handoffs)],
+    )
+    check_names(agent)
+    return agent
+
+
+def _model_of(member: Agent, giver: Endpoint) -> SpeechModel:
+    """A call keeps its voice and its sample rate, and both are the vendor's own."""
+    match member.live:
+        case Speaker(converse=Converse(model)) if model.endpoint.service.name == giver.service.name:
+            return model
+    raise SetupError(
+        f"{member.name} is not on {giver.service.name}, so it cannot be handed the call. "
+        "Make it a delegate instead."
     )

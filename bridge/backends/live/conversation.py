@@ -2,30 +2,29 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 import msgspec
 from websockets import ConnectionClosed
 from websockets.asyncio.client import ClientConnection
-from yarl import URL
 
 from callspan.audio.frame import Frame
 from callspan.protocols.errors import InvalidInput, TooLarge
 from callspan.protocols.events import USER, Event, FunctionCall, Part
 from callspan.protocols.live import Item
-from callspan.protocols.prompts import greeting_request
+from callspan.protocols.prompts import HANDED_OVER, greeting_request
 from callspan.protocols.questions import Form
-from callspan.protocols.speech_model import Abandon, Brief, Dialect, Refusal, Step
-from callspan.protocols.wire import Json
+from callspan.protocols.speech_model import LINGER_TICKS, Abandon, Brief, Refusal, Step
 
 from ...call import Call
 from ...inbox import weigh
+from ..chat import team
 from ..speech import Persona
-from ..toolbox import Toolbox, answering, calling, use
-from ..upstream import Service
+from ..toolbox import calling, use
 from .dial import dial, explain_close
+from .model import SpeechModel
 
 _SETUP_SECONDS = 15.0
 # So much of what the model has not answered is said again on a new connection.
@@ -36,55 +35,66 @@ _MAX_TYPED_CHARACTERS = 1_000_000
 
 
 @dataclass(frozen=True)
-class SpeechModel:
-    service: Service
-    url: URL
-    headers: Mapping[str, str]
-    new_dialect: Callable[[Brief, Call], Dialect]
-    name: str
-    instructions: str
-    options: Json
-    toolbox: Toolbox
-    resume: bool
+class Converse:
+    """Handles the calls of one agent."""
 
-    async def converse(self, call: Call, persona: Persona) -> None:
+    model: SpeechModel
+
+    async def __call__(self, call: Call, persona: Persona) -> None:
         async with asyncio.TaskGroup() as tasks:
-            await _Conversation(self, call, tasks).converse(persona)
+            await _Conversation(self.model, call, persona, tasks).converse()
 
 
 class _Conversation:
-    def __init__(self, model: SpeechModel, call: Call, tasks: asyncio.TaskGroup) -> None:
-        self._model, self._call, self._tasks = model, call, tasks
+    def __init__(
+        self, model: SpeechModel, call: Call, persona: Persona, tasks: asyncio.TaskGroup
+    ) -> None:
+        self._model, self._call, self._persona, self._tasks = model, call, persona, tasks
+        self._team = {member.name: member for member in model.team()}
+        self._successor: SpeechModel | None = None
+        self._handoffs = 0
         self._connected = asyncio.Event()
         self._unanswered: deque[Item] = deque()
         self._unanswered_seconds = 0.0
         self._question = Event(author=USER)
         self._using: dict[str | None, asyncio.Task[None]] = {}
 
-    async def converse(self, persona: Persona) -> None:
-        model, call = self._model, self._call
-        self._tools = await model.toolbox.tools()
-        declared = [tool.declaration for tool in self._tools.values()]
-        brief = Brief(
-            model.name, call.options, model.instructions, persona.voice, declared, model.options
-        )
-        self._dialect = model.new_dialect(brief, call)
-        if persona.greeting and call.options.greet:
-            self._remember(Event.of(greeting_request(persona.greeting), author=USER))
+    async def converse(self) -> None:
+        call, greeting = self._call, self._persona.greeting
+        history = await call.history()
+        await self._brief(self._team.get(team.holder_after(history) or "", self._model))
+        if greeting and call.options.greet:
+            self._remember(Event.of(greeting_request(greeting), author=USER))
         self._tasks.create_task(self._forward())
         self._tasks.create_task(self._tick())
-        history = await call.history()
         while True:
-            self._socket = await dial(model.url, model.headers, model.service)
+            endpoint = self._model.endpoint
+            self._socket = await dial(endpoint.url, endpoint.headers, endpoint.service)
             async with self._socket:
                 await self._exchange(self._socket, history)
-            await self._take(self._dialect.close())
+            if not self._successor:
+                await self._take(self._dialect.close())
             await call.played()  # Only then is the last answer in the history.
             history = await (await call.turn(Event())).history()
+            if self._successor:
+                await self._brief(self._successor)
+                # A text request's own message is no part of its history.
+                unseen = all(event.id != self._question.id for event in history)
+                asked = self._question.parts if unseen else ()
+                self._remember(Event.of(HANDED_OVER, *asked, author=USER))
+
+    async def _brief(self, model: SpeechModel) -> None:
+        """Give the next connection to this agent."""
+        self._model, self._successor, self._tools = model, None, await model.tools()
+        declared = [tool.declaration for tool in self._tools.values()]
+        voice, options = self._persona.voice, self._call.options
+        brief = Brief(model.model, options, model.instructions, voice, declared, model.options)
+        self._dialect = model.endpoint.new_dialect(brief, self._call)
 
     async def _exchange(self, socket: ClientConnection, history: Sequence[Event]) -> None:
         """Use one connection. Return if the call should go on over another."""
-        dialect, service, resume = self._dialect, self._model.service, self._model.resume
+        dialect, endpoint = self._dialect, self._model.endpoint
+        service, resume = endpoint.service, endpoint.resume
         try:
             async with asyncio.timeout(_SETUP_SECONDS):
                 await self._take(dialect.open(history))
@@ -97,7 +107,7 @@ class _Conversation:
             while not (resume and dialect.expiring and dialect.idle and await self._lull(socket)):
                 await self._receive(socket)
         except ConnectionClosed as closed:
-            if not (resume and dialect.ready and dialect.expiring):
+            if not (self._successor or (resume and dialect.ready and dialect.expiring)):
                 raise explain_close(closed, service) from None
         except Refusal as refusal:
             raise service.refused(refusal.status, refusal) from None
@@ -138,9 +148,14 @@ class _Conversation:
         if isinstance(item, Frame) or item.parts or item.turn_complete:
             self._unanswered.clear()
             self._unanswered_seconds = 0.0
-        parts = () if isinstance(item, Frame) else item.parts
-        calls = [part.function_call for part in parts if part.function_call]
-        await self._call.send(calling(calls, self._tools) if calls else item)
+        if isinstance(item, Frame):
+            await self._call.send(item)
+            return
+        if item.turn_complete or item.interrupted:
+            self._handoffs = 0
+        calls = [part.function_call for part in item.parts if part.function_call]
+        event = calling(calls, self._tools) if calls else item
+        await self._call.send(event.signed(self._model.name, ""))
         for call in calls:
             self._using[call.id] = self._tasks.create_task(self._use(call))
 
@@ -152,13 +167,30 @@ class _Conversation:
             self._using.pop(call.id, None)
         if isinstance(result, Form):
             result = {"ask_the_user": result.text}
-        event = answering(call, result)
+        event = team.result_event(call, result).signed(self._model.name, "")
         for item in (event, *turn.take_state_changes()):
             await self._call.send(item)
+        if name := event.actions.transfer_to_agent:
+            await self._hand_to(self._team[name])
+            return
         await self._connected.wait()
         for part in event.parts:
             assert part.function_response
             await self._take(self._dialect.encode(part.function_response))
+
+    async def _hand_to(self, successor: SpeechModel) -> None:
+        """End this connection once the history holds all that the next agent needs."""
+        self._handoffs += 1
+        if self._handoffs > team.MAX_HANDOFFS:
+            raise team.EndlessHandoffs
+        self._successor, socket, dialect = successor, self._socket, self._dialect
+        if self._using:
+            await asyncio.wait(self._using.values())
+        with suppress(TimeoutError):
+            async with asyncio.timeout(LINGER_TICKS):
+                while dialect.transcribing:
+                    await asyncio.sleep(0.02)
+        await socket.close()
 
     async def _forward(self) -> None:
         typed = ""

@@ -1,0 +1,50 @@
+"""A speech-to-speech model as one agent uses it, and the others that it may hand a call to."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from yarl import URL
+
+from callspan.protocols.speech_model import Brief, Dialect
+from callspan.protocols.wire import Json
+
+from ...call import Call
+from ...tools import Tool
+from ..chat.team import TRANSFER, transfer_tool
+from ..toolbox import Toolbox
+from ..upstream import Service
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    service: Service
+    url: URL
+    headers: Mapping[str, str]
+    new_dialect: Callable[[Brief, Call], Dialect]
+    resume: bool
+
+
+@dataclass(frozen=True)
+class SpeechModel:
+    name: str
+    """The agent's."""
+    description: str
+    endpoint: Endpoint
+    model: str
+    instructions: str
+    options: Json
+    toolbox: Toolbox
+    handoffs: Sequence["SpeechModel"] = ()
+    handed_by: "SpeechModel | None" = None
+
+    def team(self) -> Iterator["SpeechModel"]:
+        """Give this one and all below it, each knowing its way back."""
+        yield self
+        for member in self.handoffs:
+            yield from replace(member, handed_by=self).team()
+
+    async def tools(self) -> dict[str, Tool]:
+        tools = await self.toolbox.tools()
+        if targets := [*self.handoffs, *filter(None, [self.handed_by])]:
+            tools[TRANSFER] = transfer_tool(targets)
+        return tools
