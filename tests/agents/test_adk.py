@@ -255,6 +255,17 @@ async def test_a_yaml_agent_with_a_live_model_speaks_for_itself(start, load, liv
     assert "Hello." in json.dumps(second.received)
 
 
+async def test_gemini_gets_the_key_and_address_of_its_own_app(start, folder, monkeypatch):
+    monkeypatch.delenv("GOOGLE_API_KEY")
+    source = "import google.adk\nroot_agent = google.adk.Agent(name='x', model='gemini-3.5-flash')"
+    files = {"a/.env": "GOOGLE_API_KEY=a\nGOOGLE_GEMINI_BASE_URL=http://127.0.0.1:1"}
+    files |= {"b/.env": "GOOGLE_API_KEY=b", "a/agent.py": source, "b/agent.py": source}
+    sources = load_agents(folder(files))
+    await start(*sources.values())
+    client = sources["b"].modules[-1].root_agent.canonical_model.api_client._api_client
+    assert (client.api_key, "127.0.0.1" in client._http_options.base_url) == ("b", False)
+
+
 async def test_a_missing_key_for_gemini_is_named(start, load, caplog, monkeypatch):
     monkeypatch.delenv("GOOGLE_API_KEY")
     await start(load({"a/root_agent.yaml": "name: a\nmodel: gemini-3.5-flash\ninstruction: Hi"}))

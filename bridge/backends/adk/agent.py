@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from google.adk.agents import BaseAgent, LlmAgent, config_agent_utils
 from google.adk.apps import App as AdkApp
@@ -34,7 +34,12 @@ def adopt(source: Source) -> Agent:
     app = _find(source)
     root = app.root_agent
     models = [agent.canonical_model for agent in _tree(root) if isinstance(agent, LlmAgent)]
-    if any(map(_lacks_key, models)):
+    keyed = [model for model in models if _reads_key_from_environment(model)]
+    if any(map(os.environ.get, _GEMINI_KEYS)):
+        for model in keyed:
+            # Made on first use, a client could get the key or the address of another app's `.env`.
+            _ = cast(Gemini, model).api_client
+    elif keyed:
         log.warning(
             "App %s uses Gemini, and its API key is missing. Set GOOGLE_API_KEY.", source.name
         )
@@ -132,8 +137,8 @@ def _is_plain(model: BaseLlm) -> bool:
     return type(model).connect is BaseLlm.connect
 
 
-def _lacks_key(model: BaseLlm) -> bool:
+def _reads_key_from_environment(model: BaseLlm) -> bool:
     has_own_client = getattr(model, "client", None) or getattr(model, "client_kwargs", None)
     vertex = any(os.environ.get(name, "").lower() in ("1", "true") for name in _VERTEX_SWITCHES)
-    keyed = any(map(os.environ.get, _GEMINI_KEYS))
-    return type(model) is Gemini and not (has_own_client or vertex or keyed)
+    vertex |= model.model.startswith("projects/")
+    return type(model) is Gemini and not (has_own_client or vertex)
