@@ -50,7 +50,7 @@ class ResumableLink:
         self._ready: Ready | None = None
         self._ending: Failure | None = None
         self._news: list[Arrival] = []
-        self._acknowledged = self._quiet_ticks = 0
+        self._acknowledged = self._confirmed = self._quiet_ticks = 0
         self._running = True
         self._speaking = self._held_up = self._gone = self._hung_up = False
         # When a plain client's call is carried on, its old socket may be another tab's.
@@ -74,10 +74,14 @@ class ResumableLink:
         if not extended:
             return set(options.modalities) == set(self._ready.modalities)
         known = address.resume == self._ready.call_id
-        return known and self._backlog.can_replay_after(address.received)
+        return known and (
+            self._is_outdated(address) or self._backlog.can_replay_after(address.received)
+        )
 
     async def carry(self, connection: Connection, address: CallAddress) -> Failure:
         """Go on over a new socket, and return how that socket is to be closed."""
+        if self._is_outdated(address):
+            return Conflict("The call has been resumed on a newer socket.")
         self._catch_up(connection, address)
         if self._ending:
             return self._ending
@@ -157,11 +161,16 @@ class ResumableLink:
             self._running = False
             self._changed.set()
 
+    def _is_outdated(self, address: CallAddress) -> bool:
+        """An attempt that the client gave up on can arrive after the one that succeeded."""
+        return address.received < self._confirmed
+
     def _take(self, data: bytes, binary: bool) -> list[Arrival]:
         items = self.dialect.decode(data, binary)
         self._quiet_ticks = 0
         if items and isinstance(items[0], Progress):
-            self._backlog.acknowledge(items[0].received)
+            self._confirmed = items[0].received
+            self._backlog.acknowledge(self._confirmed)
         elif items:
             self._speaking = isinstance(items[-1], Frame)
         if self.dialect.extended and self.dialect.received >= self._acknowledged + ACK_EVERY:

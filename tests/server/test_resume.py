@@ -304,6 +304,19 @@ async def test_a_resume_that_cannot_be_exact_says_so(start, parrot, wrong):
     assert ready["callId"] != call_id
 
 
+async def test_an_outdated_attempt_to_resume_leaves_the_call_alone(start, parrot):
+    async with calling(await start(parrot.agent)) as (session, _, call):
+        for text in ("One", "Two"):
+            await call.report_played(0)
+            await call.send(text)
+            await turn(call)
+        async with session.call(options=V1, resume=call.ready.call_id, **RESUMABLE) as late:
+            assert await late.closed() == (1008, "The call has been resumed on a newer socket.")
+        await call.send("Three")
+        assert texts_of(await turn(call)) == ["Three"]
+    assert len(parrot.calls) == 1
+
+
 async def test_a_call_cannot_be_resumed_from_another_session(start, parrot):
     server = await start(parrot.agent)
     mine, other = await server.session("parrot"), await server.session("parrot")
