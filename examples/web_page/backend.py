@@ -5,6 +5,7 @@ callspan serve --allow_origins http://localhost:3000 &
 python examples/web_page/backend.py
 """
 
+import hashlib
 import os
 import secrets
 from pathlib import Path
@@ -25,20 +26,22 @@ def make_site(url: str, app: str, key: str) -> web.Application:
                 raise web.HTTPBadGateway(text=await answer.text())
             return dict(await answer.json())
 
-    def visitor(request: web.Request) -> str:
-        """Your site's own sign-in belongs here."""
-        return request.cookies.get("visitor") or secrets.token_hex(16)
+    def user_of(cookie: str) -> str:
+        """Your site's own sign-in belongs here. The hash keeps a visitor from choosing a name."""
+        return "visitor-" + hashlib.sha256(cookie.encode(errors="replace")).hexdigest()[:32]
 
     async def start_session(request: web.Request) -> web.Response:
-        user = visitor(request)
+        cookie = request.cookies.get("visitor") or secrets.token_hex(16)
+        user = user_of(cookie)
         session = (await post(user))["id"]
         response = web.json_response({"url": url, "app": app, "user": user, "session": session})
-        response.set_cookie("visitor", user, httponly=True, samesite="Strict")
+        response.set_cookie("visitor", cookie, httponly=True, samesite="Strict")
         return response
 
     async def mint_token(request: web.Request) -> web.Response:
         # The user comes from the cookie, so a visitor gets no token for another's session.
-        return web.json_response(await post(visitor(request), request.match_info["id"], "tokens"))
+        user = user_of(request.cookies.get("visitor", ""))
+        return web.json_response(await post(user, request.match_info["id"], "tokens"))
 
     async def get_file(request: web.Request) -> web.FileResponse:
         return web.FileResponse(HERE / (request.match_info["name"] or "index.html"))

@@ -1,9 +1,16 @@
 const [button, status, lines] = document.querySelectorAll("button, p, pre");
 const ask = async (path) => (await fetch(path, { method: "POST" })).json();
 
+async function prepare() {
+  const place = await ask("session");
+  return { ...place, ...(await import(`${place.url}/ui/callspan.js`)) };
+}
+
 button.onclick = async function talk() {
-  const { url, app, user, session } = await ask("session");
-  const { Call } = await import(`${url}/ui/callspan.js`);
+  button.disabled = true; // A second click would start a call that nothing hangs up.
+  const { app, user, session, Call } = await prepare().finally(() => {
+    button.disabled = false;
+  });
   const token = async () => (await ask(`session/${session}/token`)).token;
 
   const call = new Call({ app, user, session, token });
