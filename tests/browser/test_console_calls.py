@@ -1,3 +1,4 @@
+import asyncio
 import io
 import json
 import re
@@ -13,7 +14,7 @@ from yarl import URL
 from callspan import Agent, Event, Frame, Part
 from callspan.protocols.events import FunctionCall
 from callspan.protocols.records import ModelStatus, ReplyDelay
-from tests.browser.pages import button, download, enter_key, status_is, type_in, until
+from tests.browser.pages import button, download, enter_key, played, status_is, type_in, until
 from tests.harness import Session
 from tests.relay import relay_to
 from tests.sound import joined, tone
@@ -109,21 +110,18 @@ async def test_a_finished_call_has_its_marks_plays_from_a_line_and_downloads(
     await expect(page.locator(".playable", has_text="First.")).to_contain_text("Replied in 400 ms")
     second = page.locator(".playable", has_text="<b>Second</b>")
     await expect(second).to_contain_text("Interrupted")
-    await page.evaluate("""() => {
-      const { play } = Audio.prototype;
-      Audio.prototype.play = function () {
-        this.onplaying = () => Object.assign(window, { audio: this, from: this.currentTime });
-        return play.call(this);
-      };
-    }""")
-    await second.locator(".text").click()
+    async with page.expect_request(re.compile("recording.wav")) as asked:
+        await second.locator(".text").click()
+    assert not URL((await asked.value).url).query  # A proxy would log a token there.
     lines = json.loads(await download(page, "JSON"))
     line = next(line for line in lines if line["interrupted"])
-    await until(page, "window.audio?.currentTime > window.from")
-    assert await page.evaluate("from") == pytest.approx(line["start"], abs=0.4)
+    await until(page, "probe.loudest > 0.05")
+    sides, rate = soundfile.read(io.BytesIO(await download(page, "WAV")), dtype="int16")
+    mixed = sides.sum(axis=1).clip(-(2**15), 2**15 - 1).astype("<i2").tobytes()
+    heard = (await played(page)).pcm
+    assert mixed.index(heard) / 2 / rate == pytest.approx(line["start"], abs=0.4)
     assert (await download(page, "VTT")).startswith(b"WEBVTT")
     assert b"<i>Hello</i>" in await download(page, "Save as test")
-    assert soundfile.info(io.BytesIO(await download(page, "WAV"))).channels == 2
     await page.emulate_media(color_scheme="dark")
     await audit(page)
 
@@ -181,7 +179,22 @@ async def test_the_first_screen_shows_downloads_and_explains_a_denied_microphone
     await expect(page.locator("#models")).to_be_empty()
 
 
-async def test_a_watch_link_catches_up_after_a_cut_and_ends_when_it_expires(start, chromium):
+async def test_leaving_while_a_call_is_about_to_start_opens_no_microphone(start, chromium):
+    page = await chromium.open((await start()).url)
+    await page.route("**/events?*", lambda _: None)  # The new session's feed is slow to open.
+    async with page.expect_response(re.compile("sessions/.*/calls$")):
+        await button(page, "Talk").click()
+    await expect(page.locator("#sessions li")).to_have_count(1)
+    await expect(button(page, "Talk")).to_be_disabled()
+    await button(page, "New").click()
+    await expect(button(page, "Talk")).to_be_enabled()
+    await status_is(page, "Ready")
+    assert not await page.evaluate("probe.captured.length")
+
+
+async def test_a_watch_link_catches_up_after_a_cut_or_a_silence_and_ends_when_it_expires(
+    start, chromium
+):
     server = await start()
     session = await server.session()
     await session.run("Before")
@@ -201,5 +214,12 @@ async def test_a_watch_link_catches_up_after_a_cut_and_ends_when_it_expires(star
         relay.mend()
         await expect(page.locator(".text")).to_have_text(["Before"] * 2 + ["During"] * 2)
         await status_is(page, "Watching")
+        await page.clock.install()
+        relay.swallow()
+        await session.run("Silence")
+        async with asyncio.timeout(30):
+            while await page.locator(".text").count() < 6:
+                await page.clock.fast_forward(10_000)
+                await asyncio.sleep(0.2)
         await page.goto(await link(server.url, 1))
     await expect(page.get_by_role("alert")).to_contain_text("no longer works: token expired")

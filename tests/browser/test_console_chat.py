@@ -33,6 +33,8 @@ async def test_markdown_is_shown_and_markup_stays_text(start, chromium, audit):
     key = await server.core.access.create_key("ada", service=False)
     page = await chromium.open(server.url)
     await expect(page.get_by_role("dialog")).to_be_visible()
+    await page.evaluate("document.querySelector('#key-dialog').close()")  # Escape, in Safari.
+    await expect(page.get_by_role("dialog")).to_be_visible()
     await audit(page)
     await enter_key(page, key)
     await expect(page.locator("#agent-description")).to_have_text(MARKUP)
@@ -42,6 +44,8 @@ async def test_markdown_is_shown_and_markup_stays_text(start, chromium, audit):
     await page.set_input_files("#files", [file("<h5>a.html"), file("unwanted.txt")])
     await button(page, "Remove unwanted.txt").click()
     await page.get_by_role("textbox", name="Message").fill(MARKUP)
+    # This is how Safari confirms a word of Chinese or Japanese.
+    await page.dispatch_event("#message", "keydown", {"key": "Enter", "keyCode": 229})
     for key in ("Shift+Enter", "2", "Enter"):
         await page.keyboard.press(key)
 

@@ -25,7 +25,7 @@ DIAL = """async ([url, options]) => {
   const { Call } = await import(`${url}/ui/callspan.js`);
   const call = new Call(options);
   const log = { state: [], event: [], close: [] };
-  Object.assign(window, { call, log });
+  Object.assign(window, { call, log, options });
   for (const type in log) call.on(type, (value) => log[type].push(value));
   await call.start().catch(() => {});
 }"""
@@ -208,7 +208,12 @@ async def test_a_call_outlasts_a_restart_and_a_silent_link_but_not_30_s(start, c
         relay.target = (await start(allow_origins=ANY_PORT)).url
         await until(page, "log.event.at(-1)?.turnComplete && !call.ready.resumed")
         relay.swallow()
+        await page.evaluate(
+            "() => { options.token = () => new Promise(() => delete options.token) }"
+        )
         await page.evaluate("call.send('Two')")
+        await page.clock.fast_forward(6_000)
+        await until(page, "!options.token")  # A request for a token hangs on such a link too.
         await page.clock.fast_forward(6_000)
         await until(page, "call.transcript.length === 4 && call.ready.resumed")
         relay.cut()
@@ -216,6 +221,21 @@ async def test_a_call_outlasts_a_restart_and_a_silent_link_but_not_30_s(start, c
         await page.clock.fast_forward(30_000)
         assert (await ending(page))[:2] == ["ConnectionError", 1006]
     assert await page.evaluate(lines) == ["user: One", "agent: One", "user: Two", "agent: Two"]
+
+
+async def test_sound_starts_in_a_browser_that_waits_to_be_asked(start, chromium, site):
+    async def live(call):
+        async for _ in call.listen(16_000):
+            await call.send(tone(300, 0.02))
+
+    session = await (await start(Agent("hum", live=live), allow_origins=ANY_PORT)).session("hum")
+    page = await chromium.open(site)
+    # As Safari does, once the click is more than five seconds past.
+    await page.evaluate("""() => void (window.AudioContext = class extends AudioContext {
+      constructor(options) { super(options); this.suspend(); }
+    })""")
+    await dial(page, session)
+    await until(page, "probe.loudest > 0.05")
 
 
 async def test_the_example_site_calls_with_tokens_from_its_backend(start, chromium):
@@ -229,7 +249,10 @@ async def test_the_example_site_calls_with_tokens_from_its_backend(start, chromi
     key = await server.core.access.create_key("site", service=True)
     async with TestServer(example["make_site"](server.url + "/voice", "host", key)) as site:
         page = await chromium.open(str(site.make_url("/")))
+        await page.context.add_cookies([{"name": "visitor", "value": "ada", "url": page.url}])
         await button(page, "Talk").click()
         await expect(page.locator("pre")).to_have_text("agent: <b>Hello</b>")
         await button(page, "Hang up").click()
         await expect(page.get_by_role("status")).to_have_text("Goodbye")
+    server.headers = {"Authorization": f"Bearer {key}"}
+    assert await server.json("GET", "/voice/apps/host/users/ada/sessions") == []

@@ -10,9 +10,11 @@ const USER = "callspan.user";
 /** Ask for a key until the server takes it. @returns {Promise<{userId: string, right: string}>} */
 async function identify() {
   const dialog = byId("key-dialog", "dialog");
+  dialog.onclose = () => dialog.showModal(); // Safari ignores `closedby`, and closes it on Escape.
   for (;;) {
     try {
       const me = await json("me");
+      dialog.onclose = null;
       dialog.close();
       return me;
     } catch (error) {

@@ -5,6 +5,8 @@ import { html } from "./dom.js";
 
 const ROOT = new URL("../..", import.meta.url);
 const KEY = "callspan.key";
+// On a link that died in silence, requests would hang and use up the browser's six connections.
+const PATIENCE_MS = 10_000;
 
 /** A watch link has its token in the fragment, which no server or proxy ever sees. */
 export const watchToken = new URLSearchParams(location.hash.slice(1)).get("token");
@@ -44,17 +46,35 @@ export function address(route) {
   return new URL(route, ROOT);
 }
 
-/** @typedef {{method?: string, body?: unknown, signal?: AbortSignal}} Options */
+/**
+ * @typedef {object} Options
+ * @property {string} [method]
+ * @property {Record<string, string>} [headers]
+ * @property {unknown} [body]
+ * @property {AbortSignal} [signal]
+ * @property {boolean} [slow] Wait however long it takes for the answer to begin.
+ */
 
 /** @param {string} route @param {Options} [options] */
-export async function request(route, { body, method = body ? "POST" : "GET", signal } = {}) {
+export async function request(route, options = {}) {
+  const { body, method = body ? "POST" : "GET", slow } = options;
   const credential = watchToken ?? key.get();
-  const headers = new Headers(credential ? { Authorization: `Bearer ${credential}` } : {});
+  const headers = new Headers(options.headers);
+  if (credential) headers.set("Authorization", `Bearer ${credential}`);
   if (body) headers.set("Content-Type", "application/json");
-  const options = { method, headers, signal, body: JSON.stringify(body) };
-  const response = await fetch(address(route), options).catch((error) => {
-    throw signal?.aborted ? error : new ApiError("The server cannot be reached.", 0);
-  });
+  const patience = new AbortController();
+  const timer = slow ? 0 : setTimeout(() => patience.abort(), PATIENCE_MS);
+  const signal = AbortSignal.any([patience.signal, options.signal ?? patience.signal]);
+  const response = await fetch(address(route), {
+    method,
+    headers,
+    signal,
+    body: JSON.stringify(body),
+  })
+    .catch((error) => {
+      throw options.signal?.aborted ? error : new ApiError("The server cannot be reached.", 0);
+    })
+    .finally(() => clearTimeout(timer));
   if (response.ok) return response;
   const { message, detail } = await response.json().catch(() => ({}));
   const reason = message ?? detail?.[0]?.msg ?? detail;
@@ -91,7 +111,7 @@ export async function mint(place, scope, seconds) {
 /** Save a file, or open it in a tab if the server says that it is harmless there.
  * @param {string} route @param {string} name */
 export async function download(route, name) {
-  const response = await request(route);
+  const response = await request(route, { slow: true });
   const harmless = response.headers.get("Content-Disposition")?.startsWith("inline");
   const href = URL.createObjectURL(await response.blob());
   html("a", harmless ? { href, target: "_blank" } : { href, download: name }).click();

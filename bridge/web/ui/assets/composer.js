@@ -8,6 +8,7 @@ import { send, stop } from "./send.js";
 import { state, update, when } from "./state.js";
 
 const MAX_ATTACHED_BYTES = 10 * 2 ** 20;
+const COMPOSING = 229;
 
 const form = byId("composer", "form");
 const box = byId("message", "textarea");
@@ -63,7 +64,9 @@ export function setUpComposer() {
     submit();
   };
   box.onkeydown = (event) => {
-    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+    // Safari ends a composition before the Enter that confirms it, which only its code gives away.
+    const composing = event.isComposing || event.keyCode === COMPOSING;
+    if (event.key !== "Enter" || event.shiftKey || composing) return;
     event.preventDefault();
     submit();
   };

@@ -8,9 +8,17 @@ import { state, update, when } from "./state.js";
 
 // A caller's audio comes in a burst after a blip. It is skipped, or the delay would last.
 const MAX_CALLER_LAG = 1;
+const USUAL_RATES = [8000, 16000, 24000];
 
 /** @type {Map<string, Speaker>} One for each side and rate. */
 const speakers = new Map();
+
+/** @param {"user" | "agent"} side @param {number} rate */
+function speakerOf(side, rate) {
+  const speaker = speakers.get(side + rate) ?? new Speaker(rate);
+  speakers.set(side + rate, speaker);
+  return speaker;
+}
 
 /** Say whether an event of the feed is only audio. @param {AgentEvent} event @param {boolean} stored */
 export function overhear(event, stored) {
@@ -22,8 +30,7 @@ export function overhear(event, stored) {
   if (stored || !audio || !rate) return false;
   if (state.listening) {
     const side = event.author === "user" ? "user" : "agent";
-    const speaker = speakers.get(side + rate) ?? new Speaker(rate);
-    speakers.set(side + rate, speaker);
+    const speaker = speakerOf(side, rate);
     if (side === "user" && speaker.unplayed > MAX_CALLER_LAG) speaker.clear();
     speaker.play(new Int16Array(decode(audio.data).buffer));
   }
@@ -32,7 +39,11 @@ export function overhear(event, stored) {
 
 export function setUpListening() {
   const button = byId("listen", "button");
-  button.onclick = () => update({ listening: !state.listening });
+  button.onclick = () => {
+    update({ listening: !state.listening });
+    // Safari lets sound begin only just after a click, and the agent may be silent for longer.
+    if (state.listening) for (const rate of USUAL_RATES) speakerOf("agent", rate);
+  };
   when(["listening", "otherCall"], () => {
     button.hidden = !state.otherCall && !state.listening;
     button.ariaPressed = String(state.listening);

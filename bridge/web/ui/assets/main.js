@@ -35,7 +35,7 @@ async function deleteSession() {
   if (!confirm("Delete this session, with its recordings and artifacts?")) return;
   const route = sessionPath(state);
   await go({ app: state.app });
-  await request(route, { method: "DELETE" });
+  await request(route, { method: "DELETE", slow: true });
   byId("refresh").click();
 }
 

@@ -1,14 +1,20 @@
-// Plays a call's recording.
+// Plays a call's recording. An audio element would need the token in its address, where proxies
+// log it, so the recording is fetched piece by piece instead.
 
 /** @import { CallRecord } from "./types.js" */
-import { address, mint, path, sessionPath, watchToken } from "./api.js";
-import { state, update, when } from "./state.js";
+import { Speaker } from "../callspan.js";
+import { ApiError, path, pause, request, sessionPath } from "./api.js";
+import { update, when } from "./state.js";
 
-// Long enough for the longest sitting, since the element asks for more bytes as it plays.
-const TOKEN_SECONDS = 4 * 3600;
+const RATE = 24000;
+const HEADER_BYTES = 44;
+const STEREO_BYTES = 4;
+const PIECE_SECONDS = 2;
+const AHEAD_SECONDS = 10;
 
-const audio = new Audio();
-let loaded = "";
+/** @type {Speaker | null} */
+let speaker = null;
+let playback = new AbortController();
 
 /** @param {CallRecord} call */
 export function callPath(call) {
@@ -16,33 +22,60 @@ export function callPath(call) {
   return sessionPath(place) + path`/calls/${call.id}`;
 }
 
+/** Return both sides as one, or nothing past the end.
+ * @param {CallRecord} call @param {number} sample @param {AbortSignal} signal */
+async function readPiece(call, sample, signal) {
+  const first = HEADER_BYTES + sample * STEREO_BYTES;
+  const headers = { Range: `bytes=${first}-${first + PIECE_SECONDS * RATE * STEREO_BYTES - 1}` };
+  try {
+    const response = await request(`${callPath(call)}/recording.wav`, { headers, signal });
+    const sides = new Int16Array(await response.arrayBuffer());
+    return Int16Array.from({ length: sides.length / 2 }, (_, n) =>
+      Math.max(-32768, Math.min(32767, sides[2 * n] + sides[2 * n + 1])),
+    );
+  } catch (error) {
+    if (error instanceof ApiError && error.status === 416) return null;
+    throw error;
+  }
+}
+
 /** @param {CallRecord} call @param {number} seconds */
 export async function playFrom(call, seconds) {
-  if (loaded !== call.id) {
-    // An element cannot send a header, and a key never goes in an address.
-    const token = watchToken ?? (await mint(state, "watch", TOKEN_SECONDS));
-    audio.src = address(callPath(call) + path`/recording.wav?token=${token}`).href;
-    loaded = call.id;
+  playback.abort();
+  playback = new AbortController();
+  speaker ??= new Speaker(RATE);
+  speaker.clear();
+  const [output, { signal }] = [speaker, playback];
+  let sample = Math.round(seconds * RATE);
+  const report = () => {
+    if (signal.aborted) return;
+    update({ playing: { call: call.id, at: Math.max(seconds, sample / RATE - output.unplayed) } });
+    requestAnimationFrame(report);
+  };
+  report();
+  try {
+    for (let more = true; more && !signal.aborted; ) {
+      const piece = await readPiece(call, sample, signal);
+      more = Boolean(piece);
+      if (piece && !signal.aborted) output.play(piece);
+      sample += piece?.length ?? 0;
+      while (!signal.aborted && output.unplayed > (more ? AHEAD_SECONDS : 0)) await pause(0.1);
+    }
+  } catch (error) {
+    if (!signal.aborted) throw error;
+  } finally {
+    if (!signal.aborted) pausePlayback();
   }
-  audio.currentTime = seconds;
-  await audio.play().catch((error) => {
-    if (error.name === "AbortError") return; // It was paused before it began.
-    loaded = "";
-    audio.pause();
-    throw new Error("The recording cannot be played.");
-  });
 }
 
 export function pausePlayback() {
-  audio.pause();
-}
-
-function report() {
-  update({ playing: audio.paused ? null : { call: loaded, at: audio.currentTime } });
-  if (!audio.paused) requestAnimationFrame(report);
+  playback.abort();
+  speaker?.clear();
+  speaker?.close();
+  speaker = null;
+  update({ playing: null });
 }
 
 export function setUpPlayer() {
-  audio.onplay = report;
   when(["session", "call"], pausePlayback);
 }

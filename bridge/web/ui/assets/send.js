@@ -33,13 +33,13 @@ async function start(parts, signal) {
   const body = { appName, userId, sessionId, newMessage: { parts }, streaming: true };
   // Only ADK-Rust's route lets a realtime agent be heard, and only ADK's has room for 10 MiB.
   const route = state.agent?.interactionMode === "realtime" ? "api/run_sse" : "run_sse";
-  return request(route, { body, signal });
+  return request(route, { body, signal, slow: true });
 }
 
 export async function stop() {
   stopped = true;
   await accepted; // A stop that overtook its run would stop nothing.
-  await request(`${sessionPath(state)}/stop`, { method: "POST" });
+  await request(`${sessionPath(state)}/stop`, { method: "POST", slow: true });
 }
 
 /** The session's feed brings the answer too, all but its sound.

@@ -3,6 +3,7 @@
 /** @import { AgentEvent } from "../callspan.js" */
 /** @import { CallRecord, Place } from "./types.js" */
 import {
+  ApiError,
   isRefusal,
   json,
   messages,
@@ -94,8 +95,19 @@ async function create() {
 
 function keepUp() {
   const seconds = () => (state.call || state.otherCall ? 1 : 2);
-  poll(() => Promise.all([refreshCalls(), refreshSummary()]), seconds, visit.signal);
+  poll(refresh, seconds, visit.signal);
   return follow();
+}
+
+async function refresh() {
+  try {
+    await Promise.all([refreshCalls(), refreshSummary()]);
+  } catch (error) {
+    if (!(error instanceof ApiError) || error.status) throw error;
+    // A feed whose link has died in silence looks like one that has nothing to say.
+    update({ offline: true });
+    follow();
+  }
 }
 
 async function refreshSummary() {

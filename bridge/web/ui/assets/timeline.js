@@ -6,6 +6,7 @@ import { byId, changes, fill, html, measured } from "./dom.js";
 import { clock, duration, moment } from "./format.js";
 import { icon } from "./icons.js";
 import { callPath, pausePlayback, playFrom } from "./player.js";
+import { leaving } from "./session.js";
 import { state, when } from "./state.js";
 import { marksOf, ruler, Waveform } from "./waveform.js";
 
@@ -27,6 +28,7 @@ let loading = new AbortController();
 let seconds = 0;
 let scale = LIVE_SCALE;
 let position = 0;
+let drawnAt = 0;
 
 const shown = () => state.calls.find(({ id }) => id === chosen) ?? state.calls.at(-1);
 
@@ -45,7 +47,7 @@ function onCalls() {
     if (picker.dataset.call !== call?.id) waveform = new Waveform();
     position = 0;
     picker.value = picker.dataset.call = call?.id ?? "";
-    if (call) keepLoading(call, loading.signal);
+    if (call) keepLoading(call, AbortSignal.any([loading.signal, leaving()]));
   }
   draw();
 }
@@ -72,9 +74,13 @@ function draw() {
   scale = live ? LIVE_SCALE : Math.max((width - 2) / seconds, LEAST_SCALE);
   const events = state.events.filter(({ invocationId }) => invocationId === `e-${call.id}`);
   measured(byId("track"), { scale, seconds });
-  fill(byId("waves"), waveform.draw(seconds, scale));
-  fill(byId("marks"), ...ruler(Math.max(seconds, width / scale), scale), ...marksOf(call, events));
   if (live && atEnd) scroller.scrollLeft = scroller.scrollWidth;
+  // Only what is in view and a width to each side is drawn, however long the call is.
+  drawnAt = scroller.scrollLeft;
+  const from = Math.max(drawnAt - width, 0) / scale;
+  const to = Math.min((drawnAt + 2 * width) / scale, Math.max(seconds, width / scale));
+  fill(byId("waves"), waveform.draw(from, Math.min(to, seconds), scale));
+  fill(byId("marks"), ...ruler(from, to, scale), ...marksOf(call, events, from, to));
   byId("timeline").classList.toggle("live", live);
   byId("call-note").textContent = noteOn(call);
   byId("downloads").hidden = live;
@@ -140,6 +146,9 @@ export function setUpTimeline() {
     if (shown()?.status !== "live") frame = requestAnimationFrame(draw);
   });
   new ResizeObserver(() => requestAnimationFrame(draw)).observe(scroller);
+  scroller.onscroll = () => {
+    if (Math.abs(scroller.scrollLeft - drawnAt) > scroller.clientWidth / 2) draw();
+  };
   picker.onchange = () => {
     pausePlayback();
     choose(picker.value);

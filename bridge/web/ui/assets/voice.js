@@ -6,7 +6,7 @@ import { Call } from "../callspan.js";
 import { json, mint, path, poll } from "./api.js";
 import { byId, fill, html, measured } from "./dom.js";
 import { icon } from "./icons.js";
-import { ensureSession, ownCalls, refreshCalls } from "./session.js";
+import { ensureSession, leaving, ownCalls, refreshCalls } from "./session.js";
 import { setStatus, state, update, when } from "./state.js";
 
 const DEVICE = "callspan.microphone";
@@ -18,19 +18,23 @@ const mute = byId("mute", "button");
 const picker = byId("device", "select");
 const bars = Array.from({ length: BARS }, () => html("i"));
 let modelWatch = new AbortController();
+let starting = false;
 
 const constraints = () => (picker.value ? { deviceId: { exact: picker.value } } : {});
 
 async function start() {
-  const { app, user } = state;
-  talk.disabled = true;
+  const visit = leaving();
+  starting = true;
+  drawButtons();
   update({ problem: "" });
   try {
     await ensureSession();
   } finally {
+    starting = false;
     drawButtons();
   }
-  const place = { app, user, session: state.session };
+  if (visit.aborted) return;
+  const place = { app: state.app, user: state.user, session: state.session };
   const token = () => mint(place, "talk", 60);
   const call = new Call({ ...place, token, microphone: constraints() });
   const meter = animateMeter(call);
@@ -75,7 +79,7 @@ function drawButtons() {
   const speaks = agent?.modalities.includes("AUDIO");
   fill(talk, icon(call ? "phone" : "microphone"), call ? "Hang up" : "Talk");
   talk.classList.toggle("on", Boolean(call));
-  talk.disabled = !call && (!speaks || otherCall || running);
+  talk.disabled = !call && (starting || !speaks || otherCall || running);
   fill(mute, icon(call?.muted ? "muted" : "microphone")).hidden = !call;
   mute.ariaPressed = String(Boolean(call?.muted));
   const voiceless = agent && !speaks ? "This app has no voice, because speech is off." : "";
@@ -90,7 +94,9 @@ async function listDevices() {
     .map(({ deviceId: value, label }) =>
       html("option", { value, selected: value === localStorage.getItem(DEVICE) }, label),
     );
+  const before = picker.value;
   fill(picker, html("option", { value: "" }, "Default microphone"), ...options);
+  if (picker.value && picker.value !== before) state.call?.useMicrophone(constraints());
 }
 
 function watchModels() {

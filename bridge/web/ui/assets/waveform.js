@@ -43,12 +43,12 @@ export class Waveform {
     }
   }
 
-  /** @param {number} seconds @param {number} scale Pixels a second. */
-  draw(seconds, scale) {
+  /** @param {number} from @param {number} to @param {number} scale Pixels a second. */
+  draw(from, to, scale) {
     const step = (BAR_PITCH / scale) * PEAKS_PER_SECOND;
     const lanes = SIDES.map((side, lane) => {
       let d = "";
-      for (let bar = 0; bar * BAR_PITCH < seconds * scale; bar++) {
+      for (let bar = Math.floor((from * scale) / BAR_PITCH); bar * BAR_PITCH < to * scale; bar++) {
         const peaks = this[side].slice(Math.floor(bar * step), Math.ceil((bar + 1) * step));
         const reach = (Math.max(0, ...peaks) / 255) ** 0.7 * (LANE / 2 - 3);
         const top = (lane + 0.5) * LANE - reach;
@@ -67,9 +67,11 @@ function mark(kind, from, to, title, ...label) {
   return measured(html("div", attributes, ...label), { from, to });
 }
 
-/** @param {CallRecord} call @param {AgentEvent[]} events */
-export function marksOf(call, events) {
-  const delays = call.turns.map(({ at, total, recognition, model, synthesis }) => {
+/** Return the marks between two times.
+ * @param {CallRecord} call @param {AgentEvent[]} events @param {number} from @param {number} to */
+export function marksOf(call, events, from, to) {
+  const turns = call.turns.filter(({ at, total }) => at >= from && at - total <= to);
+  const delays = turns.map(({ at, total, recognition, model, synthesis }) => {
     const stages = Object.entries({ recognition, model, synthesis });
     const title = `Reply delay: ${stages.map(([name, time]) => `${name} ${duration(time)}`).join(", ")}`;
     return mark("delay", at - total, at, title, html("span", {}, duration(total)));
@@ -77,6 +79,7 @@ export function marksOf(call, events) {
   const happenings = events.flatMap((event) => {
     const { start, end = 0 } = event.customMetadata?.callspan ?? {};
     const at = start ?? (event.timestamp ?? 0) - call.startTime;
+    if (Math.max(at, end) < from || at > to) return [];
     const said = start !== undefined && (event.inputTranscription ?? event.outputTranscription);
     const tools = (event.content?.parts ?? []).flatMap((part) => part.functionCall?.name ?? []);
     return [
@@ -88,12 +91,11 @@ export function marksOf(call, events) {
   return [...happenings, ...delays];
 }
 
-/** @param {number} seconds @param {number} scale */
-export function ruler(seconds, scale) {
+/** @param {number} from @param {number} to @param {number} scale */
+export function ruler(from, to, scale) {
   const step = [1, 2, 5].find((candidate) => candidate * scale >= 70) ?? 10;
-  const times = Array.from(
-    { length: Math.ceil((seconds - 30 / scale) / step) },
-    (_, n) => n * step,
-  );
+  const first = Math.floor(from / step);
+  const length = Math.ceil((to - 30 / scale) / step) - first;
+  const times = Array.from({ length }, (_, n) => (first + n) * step);
   return times.map((time) => mark("tick", time, time, "", clock(time)));
 }

@@ -25,6 +25,8 @@ const RESTART = 1012;
 
 /** @param {Message} message */
 const sizeOf = (message) => (typeof message === "string" ? message.length : message.byteLength);
+/** @param {number} ms @returns {Promise<void>} */
+const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 
 export class Link {
   #owner;
@@ -61,7 +63,7 @@ export class Link {
         this.#socket = null;
         this.#owner.onDrop();
       } else {
-        await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+        await sleep(RETRY_MS);
       }
     }
   }
@@ -89,9 +91,11 @@ export class Link {
   /** Use one socket for as long as it lasts. @returns {Promise<Ending>} */
   async #connect() {
     const lost = { code: LOST, reason: "" };
-    const url = await this.#owner.address().catch((error) => {
-      if (!this.#ready) throw error; // Later on, a token is out of reach for the same reason as we.
-    });
+    const address = this.#owner.address();
+    // After a drop, the request for a token may fail or hang for the same reason as the socket did.
+    const url = await (this.#ready
+      ? Promise.race([address.catch(() => {}), sleep(SILENCE_MS)])
+      : address);
     if (!url || this.#closed) return lost;
     if (this.#ready) {
       url.searchParams.set("resume", this.#ready.callId);

@@ -2,6 +2,7 @@
 
 import { CAPTURE } from "./capture.js";
 import { MicrophoneError } from "./errors.js";
+import { wake } from "./speaker.js";
 
 const FOR_SPEECH = {
   channelCount: 1,
@@ -43,6 +44,7 @@ export class Microphone {
   /** Open a device, in place of any other. @param {MediaTrackConstraints} constraints */
   async open(constraints) {
     const capture = await this.#capture;
+    if (this.#closed) return;
     const stream = await navigator.mediaDevices
       .getUserMedia({ audio: { ...FOR_SPEECH, ...constraints } })
       .catch((error) => {
@@ -54,6 +56,7 @@ export class Microphone {
     track.onended = this.#onLost;
     this.#source = this.#context.createMediaStreamSource(stream);
     this.#source.connect(capture);
+    wake(this.#context);
   }
 
   close() {

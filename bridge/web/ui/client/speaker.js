@@ -11,6 +11,12 @@ export function levelOf(samples, fullScale) {
   return Math.max(0, 1 + Math.log10(Math.sqrt(energy / samples.length) / fullScale) / 3);
 }
 
+/** Safari starts a context only when asked just after a click, or while a microphone is open.
+ * @param {AudioContext} context */
+export function wake(context) {
+  if (context.state !== "running") context.resume().catch(() => {}); // It was closed meanwhile.
+}
+
 export class Speaker {
   #context;
   #output;
@@ -26,6 +32,7 @@ export class Speaker {
     this.#context = new AudioContext({ sampleRate: rate });
     this.#output = new AnalyserNode(this.#context, { fftSize: 1024 });
     this.#output.connect(this.#context.destination);
+    wake(this.#context);
   }
 
   get unplayed() {
@@ -42,6 +49,7 @@ export class Speaker {
   /** @param {Int16Array} samples */
   play(samples) {
     if (!samples.length) return;
+    wake(this.#context);
     const { currentTime, sampleRate } = this.#context;
     const buffer = new AudioBuffer({ length: samples.length, sampleRate });
     buffer.copyToChannel(
