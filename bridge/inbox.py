@@ -42,11 +42,14 @@ class Inbox:
         return self._reader is not None and not self._items
 
     def put(self, item: Item, at: float) -> None:
-        weight = weigh(item)
+        weight = (
+            item.seconds if type(item) is Frame and item.seconds >= _LEAST_SECONDS else weigh(item)
+        )
         self._items.append((item, at, weight))
         self._seconds += weight
         self.full = self._seconds > MAX_SECONDS
-        self._wake_reader()
+        if self._reader and not self._reader.done():
+            self._reader.set_result(None)
 
     async def room(self) -> None:
         while self.full:

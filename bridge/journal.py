@@ -43,7 +43,7 @@ class Journal:
         self.tool_events: list[Event] = []
         self._record, self._author, self._link, self._end = record, author, link, end
         self._session, self._sessions, self._hub, self._reports = session, sessions, hub, reports
-        self._listeners = audio_topic(session)
+        self._listeners, self._watched = audio_topic(session), hub.watched
         self._audio_events = [AudioEvents(name, record.invocation_id) for name in (USER, author)]
         self._writes: list[asyncio.Task[None]] = []
         self._saves: list[asyncio.Task[None]] = []
@@ -53,14 +53,19 @@ class Journal:
 
     def play(self, frame: Frame, at: float) -> bool:
         behind = self._link.send(frame)
-        self._note(AGENT, frame, at)
+        if self._listeners in self._watched:
+            self._publish(AGENT, frame)
+        if self.recorder:
+            self.recorder.add(AGENT, frame, at)
         return behind
 
     async def drain(self) -> None:
         await self._link.drain()
 
     def note_caller(self, frame: Frame, at: float) -> bool:
-        return self._note(CALLER, frame, at)
+        if self._listeners in self._watched:
+            self._publish(CALLER, frame)
+        return self.recorder is not None and self.recorder.add(CALLER, frame, at)
 
     async def flush(self) -> None:
         if self.recorder:
@@ -133,11 +138,9 @@ class Journal:
         if stored and (not event.from_user or event.input_transcription):
             self._congested |= self._link.send(event)
 
-    def _note(self, channel: int, frame: Frame, at: float) -> bool:
-        if self._listeners in self._hub.watched:
-            event = self._audio_events[channel].encode(frame)
-            self._hub.publish(self._listeners, News(sse.encode(event)))
-        return self.recorder is not None and self.recorder.add(channel, frame, at)
+    def _publish(self, channel: int, frame: Frame) -> None:
+        event = self._audio_events[channel].encode(frame)
+        self._hub.publish(self._listeners, News(sse.encode(event)))
 
 
 def _start(work: Coroutine[Any, Any, None], pending: list[asyncio.Task[None]]) -> None:

@@ -144,7 +144,9 @@ class LiveDialect:
         try:
             # Nearly every message is audio alone. Whatever else it is, the full model reads it.
             blob = _decode_plain_audio(data).blob
-            return [self._media(blob.mime_type or blob.camel_mime_type, decode_base64(blob.data))]
+            kind = blob.mime_type or blob.camel_mime_type
+            read = self._audio.decode if kind in self._audio.formats else self._media
+            return [read(kind, decode_base64(blob.data))]
         except ValueError:
             pass
         try:

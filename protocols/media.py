@@ -38,14 +38,14 @@ class AudioDecoder:
     """Turns one caller's labelled bytes into frames."""
 
     def __init__(self) -> None:
-        self._formats: dict[str, tuple[Callable[[bytes], Samples], int]] = {}
+        self.formats: dict[str, tuple[Callable[[bytes], Samples], int]] = {}
 
     def decode(self, mime_type: str, data: bytes) -> Frame:
-        if mime_type not in self._formats:
-            if len(self._formats) == MAX_FORMATS:
+        if mime_type not in self.formats:
+            if len(self.formats) == MAX_FORMATS:
                 raise InvalidInput(f"A call may use at most {MAX_FORMATS} audio formats.")
-            self._formats[mime_type] = _parse_format(mime_type)
-        decode, rate = self._formats[mime_type]
+            self.formats[mime_type] = _parse_format(mime_type)
+        decode, rate = self.formats[mime_type]
         return Frame(decode(data), rate)
 
 

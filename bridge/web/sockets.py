@@ -4,6 +4,7 @@ import asyncio
 import struct
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from time import monotonic
 from typing import Any, Literal
 
@@ -30,6 +31,17 @@ Socket = web.WebSocketResponse[Literal[False]]
 _TEXT, _BINARY = WSMsgType.TEXT, WSMsgType.BINARY
 _CLOSE_SECONDS = 3.0
 _MAX_UNSENT_BYTES = 256 * 2**10
+
+
+@lru_cache(maxsize=64)
+def _frame_header(start: int, size: int) -> bytes:
+    if size < 126:
+        return struct.pack("!BB", start, size)
+    return (
+        struct.pack("!BBH", start, 126, size)
+        if size < 2**16
+        else struct.pack("!BBQ", start, 127, size)
+    )
 
 
 def wants_socket(request: web.Request) -> bool:
@@ -121,13 +133,7 @@ class Connection:
         if self._transport.is_closing() or self._socket.closed:
             return False  # The reader will find out how the connection ended.
         start, size = 0x82 if type(message) is Binary else 0x81, len(message)
-        if size < 126:
-            header = struct.pack("!BB", start, size)
-        elif size < 2**16:
-            header = struct.pack("!BBH", start, 126, size)
-        else:
-            header = struct.pack("!BBQ", start, 127, size)
-        self._transport.write(header + message)
+        self._transport.write(_frame_header(start, size) + message)
         return self._transport.get_write_buffer_size() > _MAX_UNSENT_BYTES
 
     async def drain(self) -> None:
