@@ -68,7 +68,7 @@ class Call:
                 if duplex.timeline.reach(self.position):
                     duplex.playout.notice_clock_jump()
                 continue
-            if item is Signal.AUDIO_STOPPED and duplex.away:
+            if item is Signal.AUDIO_STOPPED and (duplex.away or (relay and relay.is_stalled())):
                 continue  # The rest of the sentence will come when the caller is back.
             duplex.output.just_interrupted = False
             if isinstance(item, Signal):

@@ -15,7 +15,7 @@ from callspan.bridge.phone.playback import PacedPlayback, Playback
 from callspan.bridge.phone_settings import PhoneSettings
 from callspan.bridge.timeline import Timeline
 from callspan.protocols.errors import HungUp, Stalled
-from callspan.protocols.events import Event, new_id
+from callspan.protocols.events import Event, Signal, new_id
 from callspan.protocols.live import Binary
 from callspan.protocols.negotiation import CallOptions
 from callspan.protocols.telephony.carriers import NAMES
@@ -183,6 +183,25 @@ def test_a_burst_after_a_stall_does_not_become_lasting_delay(name):
     delay, placed = simulate(main())
     assert 0 < delay < 0.3
     assert [at - placed[0] for at in placed] == pytest.approx([n * 0.02 for n in range(200)])
+
+
+@pytest.mark.parametrize(("quiet", "gap", "stops"), [(0.1, 2, 0), (0.1, 4, 1), (0.3, 1, 1)])
+def test_a_stall_in_mid_word_does_not_end_the_question(quiet, gap, stops):
+    async def listen(call):
+        async for item in call.listen(16000, patience=0.8):
+            heard.append(item)
+
+    async def main():
+        async with phone_call("twilio") as (call, carrier):
+            agent = asyncio.create_task(listen(call))
+            await carrier.speak(1)
+            await carrier.speak(quiet, Frame.silence(0.02, 8000))
+            await asyncio.sleep(gap)
+            agent.cancel()
+
+    heard = []
+    simulate(main())
+    assert sum(item is Signal.AUDIO_STOPPED for item in heard) == stops
 
 
 def test_a_pause_without_audio_stays_a_pause():

@@ -10,7 +10,7 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer as Stub
 from yarl import URL
 
-from callspan import Agent, Event
+from callspan import Agent, Event, transfer
 from callspan.bridge.phone.transfer import transfer_call
 from callspan.bridge.phone.trial_line import SocketLine
 from tests.harness import Session, eventually
@@ -31,6 +31,10 @@ async def receptionist(call):
             await call.send(Event(turn_complete=True))
 
 
+async def switchboard(call):
+    transfer(call, "sales")
+
+
 @pytest.fixture
 async def twilio(start):
     async def handle(request):
@@ -46,6 +50,7 @@ async def twilio(start):
         api.server = await sign_in(
             await start(
                 Agent("a", live=receptionist),
+                Agent("b", live=switchboard),
                 **SETTINGS,
                 twilio_account_sid="AC1",
                 twilio_number="+15550199",
@@ -111,6 +116,17 @@ async def test_a_transfer_follows_the_farewell_and_only_to_a_listed_target(
     assert phone.sound > 0.58
     assert twilio.asked_at - wished_at > 0.29
     assert (await session.ended_call())["closeReason"] == f"Transferred to {name}."
+
+
+async def test_an_agent_may_return_as_soon_as_it_has_asked_for_a_transfer(twilio):
+    server = twilio.server
+    async with (
+        server.socket(await answered(server, "twilio", "b")) as wire,
+        Phone("twilio", SocketLine(wire.socket)).connected("C1") as phone,
+    ):
+        await phone.dropped()
+    [call] = await server.json("GET", "/apps/b/calls")
+    assert (call["closeReason"], len(twilio.requests)) == ("Transferred to Sales.", 1)
 
 
 @pytest.mark.parametrize(
