@@ -6,6 +6,7 @@ the webhook's signature and follows playback marks. A run counts only if the ech
 
 import asyncio
 from time import monotonic
+from uuid import uuid4
 from xml.etree import ElementTree
 
 import aiohttp
@@ -38,7 +39,7 @@ async def phone():
 
 async def announce(http, url):
     """Return a call's socket address."""
-    form = {"CallSid": "CA1", "From": "+12025550100", "To": "+12025550199"}
+    form = {"CallSid": uuid4().hex, "From": "+12025550100", "To": "+12025550199"}
     signature = RequestValidator(SECRET).compute_signature(PUBLIC_URL + WEBHOOK, form)
     headers = {"X-Twilio-Signature": signature}
     async with http.post(url.with_path(WEBHOOK), data=form, headers=headers) as response:
