@@ -1,5 +1,6 @@
 """Where phone calls are taken in: each gets a session, and a one-time ticket for its audio."""
 
+import hashlib
 import logging
 import re
 import secrets
@@ -13,6 +14,7 @@ from callspan.protocols.negotiation import CallOptions
 from callspan.protocols.telephony.webhook import Parties
 from callspan.protocols.wire import Json
 
+from ..access import LOCAL, Caller, Right
 from ..core import Core
 from ..failures import explain
 from ..store.sessions import Session, SessionKey
@@ -22,6 +24,8 @@ from .link import PhoneLink
 log = logging.getLogger(__name__)
 
 TICKET_SECONDS = 60.0
+# Twilio's and Plivo's signatures hold no time, so only remembering them stops a replay.
+_SIGNATURE_SECONDS = 24 * 3600
 
 # What Twilio gives for a withheld number: ANONYMOUS, RESTRICTED and so on, spelled on a keypad.
 _WITHHELD = {"266696687", "7378742833", "2562533", "8656696", "86282452253"}
@@ -30,9 +34,18 @@ _WITHHELD = {"266696687", "7378742833", "2562533", "8656696", "86282452253"}
 class Ticket(NamedTuple):
     session: SessionKey
     call_id: str
+    signature: str | None = None
+    """Of the webhook that asked for it. Without one, a key did, or a server that needs none."""
+    key_id: str | None = None
     trial: bool = False
     """Whether one of our commands plays the carrier, so that the real one knows no such call."""
     greet: bool = True
+
+    @property
+    def holder(self) -> Caller:
+        """Whose right the call depends on."""
+        is_local = not (self.signature or self.key_id)
+        return LOCAL if is_local else Caller(Right.TALK, self.session.user, self.key_id)
 
 
 class Desk:
@@ -71,7 +84,14 @@ class Desk:
     async def redeem(self, token: str) -> Ticket:
         if (stored := await self._core.tickets.take(self._name(token))) is None:
             raise Unauthorized("The call's token is wrong, used or expired.")
-        return msgspec.json.decode(stored, type=Ticket)
+        ticket = msgspec.json.decode(stored, type=Ticket)
+        # Counted only now, because a carrier repeats a webhook whose answer it did not get.
+        if ticket.signature:
+            name = f"phone-signature/{hashlib.sha256(ticket.signature.encode()).hexdigest()}"
+            if await self._core.tickets.count(name, _SIGNATURE_SECONDS) > 1:
+                log.warning("Refused a call whose webhook from %s was a replay.", self._carrier)
+                raise Unauthorized("This webhook has had its call already.")
+        return ticket
 
     async def hold(self, ticket: Ticket, link: PhoneLink) -> Failure:
         """Run a call to its end, and return how it ended."""
@@ -81,7 +101,8 @@ class Desk:
         options = CallOptions(input_rate=rate, output_rate=rate, greet=ticket.greet)
         try:
             app, session = core.app(ticket.session.app), await core.sessions.find(ticket.session)
-            ending = await core.calls.hold(app, session, options, link)
+            with core.access.admitted(ticket.holder, link.fail):
+                ending = await core.calls.hold(app, session, options, link)
         except Exception as error:
             ending = explain(error)
             log.warning("A call from %s could not be taken. %s", self._carrier, ending)

@@ -51,6 +51,7 @@ class PhoneLink:
         self._last_sound, self._unlooked = self._clock(), [0.0, 0.0]
         self._gone = self._complained = False
         self._transferred: HungUp | None = None
+        self._failure: asyncio.Future[Failure] = asyncio.Future()
         self.lead = playback.lead
         self.redirect: Redirect | None = None
         self.transfer_targets = settings.transfer_targets
@@ -98,6 +99,11 @@ class PhoneLink:
             tasks.create_task(self._intake.collect())
             tasks.create_task(self._playback.run())
             tasks.create_task(self._enforce_limits())
+
+    def fail(self, failure: Failure) -> None:
+        """Make `watch` raise."""
+        if not self._failure.done():
+            self._failure.set_result(failure)
 
     async def transfer(self, name: str) -> None:
         """Hand the caller to one of the `transfer_targets`, which ends this call."""
@@ -194,7 +200,8 @@ class PhoneLink:
         idle, longest = self._settings.phone_idle_seconds, self._settings.phone_max_seconds
         end = self._clock() + longest
         while (wait := min(self._last_sound + idle, end) - self._clock()) > 0:
-            await asyncio.sleep(max(wait, 0.001))
+            if (await asyncio.wait([self._failure], timeout=max(wait, 0.001)))[0]:
+                raise self._failure.result()
         if self._clock() >= end:
             raise HungUp(f"The call reached its limit of {longest:g} s (phone_max_seconds).")
         raise HungUp(f"Nobody spoke for {idle:g} s (phone_idle_seconds).")

@@ -32,8 +32,9 @@ async def trial_call(
     client: Client, carrier: str, app: str, session: str
 ) -> AsyncIterator["TrialCall"]:
     facts = await client.telephony(app)
-    earlier = len((await client.session(app, session))["events"])
-    line, call_id = await ring(client, carrier, app, session, facts["audiosocketPort"])
+    before = await client.session(app, session)
+    port, earlier = facts["audiosocketPort"], len(before["events"])
+    line, call_id = await ring(client, carrier, app, session, port, before["state"])
     ready = Ready(call_id=call_id, greeting=facts["greeting"], recording=True, output_rate=RATE)
     call = TrialCall(line, FAR_ENDS[carrier](), ready)
     running = asyncio.create_task(call.run(client, app, session, earlier))

@@ -13,6 +13,7 @@ from callspan.protocols.events import new_id
 from callspan.protocols.telephony import asterisk
 from callspan.protocols.telephony.far_end import Message, webhook_body
 from callspan.protocols.telephony.webhook import Parties
+from callspan.protocols.wire import Json
 
 from ..client import Client
 
@@ -34,10 +35,19 @@ class TrialLine(Protocol):
 
 
 async def ring(
-    client: Client, carrier: str, app: str, session: str, audiosocket_port: int | None
+    client: Client,
+    carrier: str,
+    app: str,
+    session: str,
+    audiosocket_port: int | None,
+    state: Json | None = None,
 ) -> tuple[TrialLine, str]:
-    """Return a line on which the call can start, and the carrier's id for the call."""
-    parties = Parties(_CALLER, _CALLEE, new_id())
+    """Return a line on which the call can start, and the carrier's id for the call.
+
+    The numbers are those in the session's `state`, if it has any.
+    """
+    numbers = {"caller": _CALLER, "callee": _CALLEE} | (state or {})
+    parties = Parties(str(numbers["caller"]), str(numbers["callee"]), new_id())
     url, ours = client.url / "telephony" / carrier / app, {"user": client.user, "session": session}
     if carrier == "asterisk":
         socket = await client.socket(url % (ours | parties._asdict()), asterisk.SUBPROTOCOL)

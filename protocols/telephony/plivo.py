@@ -30,15 +30,15 @@ class PlivoDialect(JsonStream):
         return _PLAY % pybase64.b64encode(MULAW.encode(samples))
 
 
-def _is_signed(hook: Webhook, secret: str) -> bool:
+def _signature(hook: Webhook, secret: str) -> str | None:
     query = "&".join(f"{name}={value}" for name, value in sorted(hook.query_fields))
     form = "".join(name + value for name, value in sorted(hook.form_fields))
     fields = ".".join(filter(None, (query, form)))
     nonce = hook.headers.get("X-Plivo-Signature-V3-Nonce", "")
     text = f"{hook.address}?{fields}.{nonce}" if fields else f"{hook.address}.{nonce}"
     # An account with several tokens gets a signature for each.
-    signatures = hook.headers.get("X-Plivo-Signature-V3", "").split(",")[:8]
-    return any(is_hmac(signature.strip(), secret, text, "sha256") for signature in signatures)
+    signatures = map(str.strip, hook.headers.get("X-Plivo-Signature-V3", "").split(",")[:8])
+    return next((s for s in signatures if is_hmac(s, secret, text, "sha256")), None)
 
 
 def _answer(url: str) -> str:
@@ -48,4 +48,4 @@ def _answer(url: str) -> str:
     )
 
 
-CARRIER = Carrier(PlivoDialect, _is_signed, partial(form_parties, call_id="CallUUID"), _answer)
+CARRIER = Carrier(PlivoDialect, _signature, partial(form_parties, call_id="CallUUID"), _answer)

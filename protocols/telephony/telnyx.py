@@ -51,7 +51,7 @@ class TelnyxDialect(JsonStream):
         return heard
 
 
-def _is_signed(hook: Webhook, public_key: str) -> bool:
+def _signature(hook: Webhook, public_key: str) -> str | None:
     from cryptography.exceptions import InvalidSignature
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
@@ -62,9 +62,9 @@ def _is_signed(hook: Webhook, public_key: str) -> bool:
     try:
         signature = base64.b64decode(hook.headers.get("Telnyx-Signature-Ed25519", ""))
         key.verify(signature, f"{timestamp}|".encode() + hook.body)
-        return abs(hook.time - float(timestamp)) <= FRESH_SECONDS
+        return signature.hex() if abs(hook.time - float(timestamp)) <= FRESH_SECONDS else None
     except (InvalidSignature, ValueError):
-        return False
+        return None
 
 
 def _answer(url: str) -> str:
@@ -79,4 +79,4 @@ def _answer(url: str) -> str:
     return xml_response(element("Connect", stream), element("Hangup"))
 
 
-CARRIER = Carrier(TelnyxDialect, _is_signed, form_parties, _answer)
+CARRIER = Carrier(TelnyxDialect, _signature, form_parties, _answer)

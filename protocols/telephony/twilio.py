@@ -34,12 +34,13 @@ class TwilioDialect(JsonStream):
         return msgspec.json.encode(self._stream_id)
 
 
-def _is_signed(hook: Webhook, secret: str) -> bool:
+def _signature(hook: Webhook, secret: str) -> str | None:
     signature = hook.headers.get("X-Twilio-Signature", "")
     digest = "sha256" if "HMAC_SHA256" in hook.headers.get(SHARED_KEY_HEADER, "") else "sha1"
     fields = "".join(name + value for name, value in sorted(set(hook.form_fields)))
     rest = (f"?{hook.query}" if hook.query else "") + fields
-    return any(is_hmac(signature, secret, url + rest, digest) for url in _spellings(hook.address))
+    texts = (url + rest for url in _spellings(hook.address))
+    return signature if any(is_hmac(signature, secret, text, digest) for text in texts) else None
 
 
 def _spellings(address: str) -> list[str]:
@@ -60,4 +61,4 @@ def dial(target: str) -> str:
     return xml_response(element("Dial", element(noun, target)))
 
 
-CARRIER = Carrier(TwilioDialect, _is_signed, form_parties, _answer)
+CARRIER = Carrier(TwilioDialect, _signature, form_parties, _answer)

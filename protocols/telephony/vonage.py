@@ -59,16 +59,18 @@ def _payload(hook: Webhook) -> bytes:
     return hook.body if hook.method == "POST" else msgspec.json.encode(dict(hook.query_fields))
 
 
-def _is_signed(hook: Webhook, secret: str) -> bool:
+def _signature(hook: Webhook, secret: str) -> str | None:
     import jwt
 
     token = hook.headers.get("Authorization", "").partition(" ")[2]
     try:
         claims = jwt.decode(token, secret, ["HS256"], {"require": ["iat"]}, leeway=FRESH_SECONDS)
     except (jwt.InvalidTokenError, UnicodeError):
-        return False
+        return None
     is_whole = claims.get("payload_hash") in (None, hashlib.sha256(_payload(hook)).hexdigest())
-    return is_whole and hook.time - float(claims["iat"]) <= FRESH_SECONDS
+    is_fresh = hook.time - float(claims["iat"]) <= FRESH_SECONDS
+    # The token's last part can be spelled in several ways, but what it signs cannot.
+    return token.rpartition(".")[0] if is_whole and is_fresh else None
 
 
 def _parties(hook: Webhook) -> Parties | None:
@@ -84,4 +86,4 @@ def _answer(url: str) -> str:
     return json.dumps([{"action": "connect", "endpoint": [endpoint]}])
 
 
-CARRIER = Carrier(VonageDialect, _is_signed, _parties, _answer, "application/json")
+CARRIER = Carrier(VonageDialect, _signature, _parties, _answer, "application/json")

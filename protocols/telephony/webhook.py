@@ -59,8 +59,8 @@ class Webhook:
 
 class Carrier(NamedTuple):
     dialect: type[Dialect]
-    is_signed: Callable[[Webhook, str], bool]
-    """Checks a request against the carrier's secret."""
+    signature: Callable[[Webhook, str], str | None]
+    """Gives a request's signature if the secret confirms it, in the one spelling that it has."""
     parties: Callable[[Webhook], Parties | None]
     """Gives None for a request that only reports on a call."""
     answer: Callable[[str], str]

@@ -136,6 +136,17 @@ async def test_keys_interrupt_on_every_carrier_and_the_call_becomes_a_test(start
     await run(test, server, path.name)
 
 
+async def test_a_scenario_may_say_which_number_calls(start, run, tmp_path):
+    async def live(call):
+        turn = await call.turn(Event())
+        await call.send(Event.of(turn.state["caller"], turn_complete=True))
+
+    (tmp_path / "a.yaml").write_text(
+        "{carrier: twilio, state: {caller: +15550123}, turns: [{expect: 15550123}]}"
+    )
+    await run(test, await start(Agent("a", live=live)), "a.yaml")
+
+
 async def test_an_interruption_must_find_a_reply_and_stop_it(start, run, tmp_path):
     (tmp_path / "a.wav").write_bytes(wav.encode(tone(440, 0.2)))
     (tmp_path / "a.yaml").write_text(

@@ -22,11 +22,11 @@ from yarl import URL
 from callspan import Agent
 from callspan.bridge.phone.trial_line import SocketLine
 from callspan.protocols.errors import SetupError
-from callspan.protocols.telephony.carriers import WITH_WEBHOOK
+from callspan.protocols.telephony.carriers import NAMES, WITH_WEBHOOK
 from callspan.protocols.telephony.far_end import AudioSocket
 from tests.harness import Session, eventually
 from tests.sound import tone
-from tests.telephony.phones import PUBLIC_URL, Phone, calling, sign_in
+from tests.telephony.phones import PUBLIC_URL, Phone, calling, on_every_carrier, sign_in
 
 SECRET, OTHER = "s" * 32, "o" * 32
 CALLER = "+15550100"
@@ -101,10 +101,10 @@ async def announce(server, path, *, method, query, status=200, **request):
         return await response.text()
 
 
-async def answered(server, carrier, app="echo", **details):
+async def answered(server, carrier, app="echo", request=None, **details):
     """Return the path of the socket that a signed webhook is given."""
     url = webhook(carrier, app)
-    markup = await announce(server, url, **signed(carrier, url, **details))
+    markup = await announce(server, url, **request or signed(carrier, url, **details))
     if carrier == "vonage":
         address = json.loads(markup)[0]["endpoint"][0]["uri"]
     else:
@@ -148,6 +148,33 @@ async def test_a_signed_webhook_opens_one_call_and_its_text_stays_text(public, c
     for refused in (path, path + "0", foreign):
         async with public.socket(refused) as wire:
             assert await wire.closed() == (1008, "The call's token is wrong, used or expired.")
+
+
+async def test_a_webhook_may_be_retried_but_not_replayed(public):
+    for carrier in WITH_WEBHOOK:
+        request = signed(carrier, webhook(carrier))
+        lost, retried = [await answered(public, carrier, request=request) for _ in range(2)]
+        await call_through(public, carrier, retried)
+        for path in (lost, await answered(public, carrier, request=request)):
+            async with public.socket(path) as wire:
+                assert await wire.closed() == (1008, "This webhook has had its call already.")
+
+
+async def test_a_trial_is_not_for_a_web_page_to_start(server):
+    await server.json("GET", "/telephony/twilio/echo?trial=true&user=user&session=s", status=400)
+    assert await server.json("GET", "/apps/echo/users/user/sessions") == []
+
+
+async def test_revoking_a_key_ends_the_calls_that_it_let_in(public):
+    async def check(phone):
+        await eventually(lambda: phone.session.get("/calls"))
+        await all_connected.wait()
+        await public.core.access.revoke(public.headers["Authorization"].split()[1])
+        await public.core.access.sweep()
+        await phone.dropped()
+
+    all_connected = asyncio.Barrier(len(NAMES))
+    await on_every_carrier(public, check)
 
 
 @pytest.mark.parametrize("carrier", WITH_WEBHOOK)
@@ -231,7 +258,8 @@ async def test_caller_id_opens_nothing_unless_it_is_trusted(
     )
     first = await call_through(server, "twilio", await answered(server, "twilio", caller=caller))
     await server.json("PATCH", first.path, {"stateDelta": {"user:name": "Ada"}})
-    second = await call_through(server, "twilio", await answered(server, "twilio", caller=caller))
+    path = await answered(server, "twilio", caller=caller, CallSid="C2")
+    second = await call_through(server, "twilio", path)
     assert ("user:name" in (await second.get())["state"]) == (calls == 2)
     assert (first.path == second.path) == same_session
 

@@ -4,18 +4,16 @@ import base64
 
 from aiohttp import web
 
-from callspan.protocols.errors import Failure, InvalidInput, NotFound, Unauthorized
+from callspan.protocols.errors import InvalidInput, NotFound, Unauthorized
 from callspan.protocols.events import new_id
 from callspan.protocols.telephony.asterisk import SUBPROTOCOL, AsteriskDialect
 from callspan.protocols.telephony.webhook import Parties
 
 from ...access import Right
 from ...phone.desk import Desk, Ticket
-from ...phone.link import PhoneLink
-from ...phone.playback import Playback
 from .. import guard, sockets
 from ..exchange import CALLER, core_of
-from .shared import AUDIOSOCKET_PORT, SESSION_QUERY, chosen_key, routes
+from .shared import AUDIOSOCKET_PORT, SESSION_QUERY, carry, chosen_key, routes
 
 _QUERY = dict.fromkeys(Parties._fields, str) | SESSION_QUERY
 
@@ -23,19 +21,12 @@ _QUERY = dict.fromkeys(Parties._fields, str) | SESSION_QUERY
 @routes("GET /telephony/asterisk/{app}", Right.NONE, query=_QUERY)
 async def carry_asterisk_call(request: web.Request) -> web.StreamResponse:
     """Hold a call from chan_websocket, which sends a key as its Basic password."""
-    core = core_of(request)
     await _admit_password(request)
     if not sockets.wants_socket(request):
         raise InvalidInput("This is a WebSocket, for Asterisk's chan_websocket.")
-    desk = Desk(core, "asterisk")
+    desk = Desk(core_of(request), "asterisk")
     ticket = await _open_session(request, desk)
-
-    async def hold(line: sockets.Connection) -> Failure:
-        with core.access.admitted(request[CALLER], line.fail):
-            link = PhoneLink(line, AsteriskDialect(), core.settings, Playback)
-            return await desk.hold(ticket, link)
-
-    return await sockets.serve(request, hold, [SUBPROTOCOL])
+    return await carry(request, desk, ticket, AsteriskDialect(), SUBPROTOCOL)
 
 
 @routes("POST /telephony/audiosocket/{app}", Right.OWN, query=_QUERY, produces="text/plain")
@@ -52,7 +43,7 @@ async def _open_session(request: web.Request, desk: Desk) -> Ticket:
     parties = Parties.of(request.query, *Parties._fields)
     key = chosen_key(request, desk, parties.caller, *map(request.query.get, SESSION_QUERY))
     await desk.open_session(key, parties)
-    return Ticket(key, parties.call_id)
+    return Ticket(key, parties.call_id, key_id=request[CALLER].key_id)
 
 
 async def _admit_password(request: web.Request) -> None:

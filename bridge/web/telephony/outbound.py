@@ -12,7 +12,7 @@ from ...access import Right
 from ...phone import twilio_api
 from ...phone.desk import Desk, Ticket
 from ...phone_settings import Number
-from ..exchange import core_of, read_body, respond
+from ..exchange import CALLER, core_of, read_body, respond
 from .shared import chosen_key, media_address, routes
 
 # Twilio queues calls, by default one a second, and then each rings for up to a minute.
@@ -45,7 +45,8 @@ async def place_call(request: web.Request) -> web.Response:
         session = await desk.open_session(key, parties, outbound=True, state=body.state)
         twiml = twilio.CARRIER.answer(url)
         call_id = await twilio_api.place_call(core.settings, caller, body.to, twiml)
-        await desk.issue(token, Ticket(key, call_id, greet=body.greet), _ANSWER_SECONDS)
+        ticket = Ticket(key, call_id, key_id=request[CALLER].key_id, greet=body.greet)
+        await desk.issue(token, ticket, _ANSWER_SECONDS)
         await core.sessions.patch(session, {"call_id": call_id})
         return call_id
 

@@ -5,13 +5,17 @@ import secrets
 from aiohttp import web
 from yarl import URL
 
-from callspan.protocols.errors import InvalidInput
+from callspan.protocols.errors import Failure, InvalidInput
 from callspan.protocols.events import new_id
+from callspan.protocols.telephony.dialect import Dialect
 from callspan.protocols.wire import check_id
 
 from ...access import Right
-from ...phone.desk import Desk
+from ...phone.desk import Desk, Ticket
+from ...phone.link import PhoneLink
+from ...phone.playback import Playback
 from ...store.sessions import SessionKey
+from .. import sockets
 from ..exchange import CALLER, core_of, named_key, segment
 from ..routing import Routes
 
@@ -33,6 +37,18 @@ def media_address(request: web.Request, carrier: str) -> tuple[str, str]:
     token = secrets.token_hex(24)
     url = URL(public_root(request)) / "telephony" / carrier / segment(request, "app") / token
     return token, "ws" + str(url).removeprefix("http")
+
+
+async def carry(
+    request: web.Request, desk: Desk, ticket: Ticket, dialect: Dialect, *subprotocols: str
+) -> web.StreamResponse:
+    """Accept a carrier's WebSocket, and hold the call over it."""
+
+    async def hold(line: sockets.Connection) -> Failure:
+        link = PhoneLink(line, dialect, core_of(request).settings, Playback)
+        return await desk.hold(ticket, link)
+
+    return await sockets.serve(request, hold, subprotocols)
 
 
 def chosen_key(

@@ -5,20 +5,19 @@ import time
 
 from aiohttp import web
 
-from callspan.protocols.errors import Forbidden, TooLarge
+from callspan.protocols.errors import Forbidden, InvalidInput, TooLarge
 from callspan.protocols.telephony.carriers import WITH_WEBHOOK
 from callspan.protocols.telephony.twilio import SHARED_KEY_HEADER
 from callspan.protocols.telephony.webhook import MAX_BODY_BYTES, Webhook
 
 from ...access import Right
 from ...phone.desk import Desk, Ticket
-from ...phone.link import PhoneLink
-from ...phone.playback import Playback
 from .. import guard, sockets
-from ..exchange import core_of, flag, respond, segment
+from ..exchange import CALLER, core_of, flag, respond, segment
 from .shared import (
     AUDIOSOCKET_PORT,
     SESSION_QUERY,
+    carry,
     chosen_key,
     media_address,
     public_root,
@@ -31,19 +30,20 @@ _WEBHOOK = f"/telephony/{{carrier:{'|'.join(WITH_WEBHOOK)}}}/{{app}}"
 _QUERY = {"trial": bool, **SESSION_QUERY}
 
 
-@routes(f"GET {_WEBHOOK}", Right.NONE, query=_QUERY, produces="text/xml")
+@routes(f"GET {_WEBHOOK}", Right.NONE, produces="text/xml")
 @routes(f"POST {_WEBHOOK}", Right.NONE, query=_QUERY, produces="text/xml")
 async def answer_call(request: web.Request) -> web.Response:
     """Answer a carrier's signed webhook. With `trial`, a key stands in for the signature."""
     name, trial = request.match_info["carrier"], flag(request, "trial")
     carrier, desk = WITH_WEBHOOK[name], Desk(core_of(request), name)
     if trial:
+        if request.method != "POST":  # Any web page can make a browser send a GET to localhost.
+            raise InvalidInput("A trial call is announced with POST.")
         await guard.admit(request, Right.OWN, always_locked=False)
     elif name not in core_of(request).settings.carrier_secrets:
         raise Forbidden(f"{name.title()} is off, for its secret is not set. See docs/telephony.md.")
     hook = await _read_webhook(request)
-    if not trial:
-        _check_signature(request, name, hook)
+    signature = None if trial else _check_signature(request, name, hook)
     if (parties := carrier.parties(hook)) is None:
         return web.Response(status=204)
     if trial:
@@ -52,22 +52,19 @@ async def answer_call(request: web.Request) -> web.Response:
         key = desk.key_for(segment(request, "app"), parties.caller)
     await desk.open_session(key, parties)
     token, url = media_address(request, name)
-    await desk.issue(token, Ticket(key, parties.call_id, trial))
+    await desk.issue(token, Ticket(key, parties.call_id, signature, request[CALLER].key_id, trial))
     return web.Response(text=carrier.answer(url), content_type=carrier.content_type)
 
 
 @routes(f"GET {_WEBHOOK}/{{token}}", Right.NONE)
 async def carry_call(request: web.Request) -> web.StreamResponse:
     """Hold a phone call over the WebSocket that the webhook's answer named."""
-    core, name = core_of(request), request.match_info["carrier"]
+    name = request.match_info["carrier"]
     if not sockets.wants_socket(request):
         raise Forbidden("This is the WebSocket of a call, for its carrier to open.")
-    desk = Desk(core, name)
+    desk = Desk(core_of(request), name)
     ticket = await desk.redeem(request.match_info["token"])
-    dialect = WITH_WEBHOOK[name].dialect()
-    return await sockets.serve(
-        request, lambda line: desk.hold(ticket, PhoneLink(line, dialect, core.settings, Playback))
-    )
+    return await carry(request, desk, ticket, WITH_WEBHOOK[name].dialect())
 
 
 @routes("GET /apps/{app}/telephony", Right.OWN)
@@ -95,12 +92,12 @@ async def _read_webhook(request: web.Request) -> Webhook:
     return Webhook(request.method, address, query, request.headers, body, time.time())
 
 
-def _check_signature(request: web.Request, name: str, hook: Webhook) -> None:
+def _check_signature(request: web.Request, name: str, hook: Webhook) -> str:
     settings = core_of(request).settings
     secret = settings.carrier_secrets[name]
     if name == "twilio" and SHARED_KEY_HEADER in hook.headers and settings.twilio_shared_key:
         secret = settings.twilio_shared_key.get_secret_value()
-    if not WITH_WEBHOOK[name].is_signed(hook, secret):
+    if (signature := WITH_WEBHOOK[name].signature(hook, secret)) is None:
         log.warning(
             "Refused a webhook without a valid signature. Check %s's secret, and that it calls "
             "exactly %.300r.",
@@ -108,3 +105,4 @@ def _check_signature(request: web.Request, name: str, hook: Webhook) -> None:
             hook.address,
         )
         raise Forbidden("The carrier's signature is missing or wrong.")
+    return signature
