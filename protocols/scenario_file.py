@@ -20,6 +20,8 @@ _KEYS = {name for model in (Scenario, Step, Expectation, ToolUse) for name in mo
 _TYPED = {f"tag:yaml.org,2002:{name}" for name in ("null", "bool", "int", "float")}
 # Text copied from a web page has these, and to YAML they are letters.
 _NO_BREAK_SPACE = re.compile(rb"^[ -]*(\w+:)?\xc2\xa0", re.MULTILINE)
+# To YAML, the end of `order #5` and of `12 #` is a comment.
+_LOST_HASH = re.compile(r"[ \t]+#(\d|[ \t]*[\r\n\0])")
 _ADVICE = {
     "missing": "it is missing",
     "string_type": "write text here, in quotes if it has a colon or brackets",
@@ -110,6 +112,9 @@ class _Reader:
             names = [key.value if isinstance(key.value, str) else "?" for key, _ in node.value]
             pairs = zip(names, node.value, strict=True)
             return {name: self._child(key, value, (*place, name)) for name, (key, value) in pairs}
+        if _is_cut_short(node):
+            advice = "A # after a space begins a comment. Put the text in quotes."
+            raise ScenarioError(node.end_mark.line + 1, advice)
         if node.tag in _TYPED and ("state" in place or "args" in place):
             return _as_json(node.value)
         return node.value
@@ -135,6 +140,11 @@ class _Reader:
         alike = difflib.get_close_matches(name.lower(), _KEYS, n=1)
         hint = f"Did you mean {alike[0]!r}?" if alike else "See docs/scenarios.md."
         return ScenarioError(line, f"Unknown key {name!r}. {hint}")
+
+
+def _is_cut_short(node: yaml.Node) -> bool:
+    is_plain, end = isinstance(node, yaml.ScalarNode) and node.style is None, node.end_mark
+    return is_plain and bool(_LOST_HASH.match(end.buffer or "", end.pointer or 0))
 
 
 def _as_json(scalar: str) -> Any:

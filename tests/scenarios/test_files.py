@@ -42,7 +42,7 @@ def test_text_stays_as_typed_while_state_has_types():
         state: {count: 2, vip: true, zip: 01234, country: no, day: 2030-01-02, id: "7"}
         turns:
           - {say: no, expect: [10:30, 1.50, null]}
-          - press: 007 #
+          - press: 007 # a comment
     """)
     first, second = written.scenario.turns
     assert (first.say, first.expect.words, second.press) == ("no", ["10:30", "1.50", "null"], "007")
@@ -80,6 +80,8 @@ BOMB = "state:\n  a0: &a0 [x]\n" + "".join(
         ("turns:\n\t- say: hi\n", 2, "spaces"),
         ("turns:\n- press: #\n", 2, "in quotes"),
         ("turns:\n- press: *9\n", 2, "quotes"),
+        ("turns:\n- press: 12 #", 2, "begins a comment"),
+        ("turns:\n- say: hi\n  expect: order #5\n", 3, "begins a comment"),
         ("turns:\n- say: hi\n  expect:\n    delay: 1,5\n", 4, "such as 1.5"),
         ("carrier: acme\nturns: [{}]\n", 1, "twilio"),
         ("turns:\n- say: caf\xe9\n", 2, "UTF-8"),
