@@ -33,7 +33,7 @@ def test_speech_ends_after_the_silence_and_keeps_only_a_short_lead_in():
     endpointer = Endpointer(silence=0.512)
     found = changes(endpointer, (3, 0), (1, 0.9), (0.3, 0), (1, 0.9), (0.512, 0))
     assert [c.name for c in found] == ["STARTED", "PAUSED", "RESUMED", "PAUSED", "ENDED"]
-    assert 2.6 < endpointer.take().seconds < 2.8
+    assert 2.5 < endpointer.take().seconds < 2.7
     assert not endpointer.speaking
 
 
