@@ -83,7 +83,9 @@ class Core:
         async def delete() -> None:
             with suppress(SessionNotFound):
                 session = await self.sessions.find(key)
-                # Files go first: if their store is away, the request can be repeated.
+                # What is kept elsewhere goes first: if that is away, the request can be repeated.
+                if app := self.apps.get(key.app):
+                    await app.forget(key)
                 calls = await self.call_log.of_session(session)
                 await self.recordings.delete([call.id for call in calls])
                 await self.sessions.artifacts.delete_uploads_of(session)

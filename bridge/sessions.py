@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator, Sequence
 from itertools import chain, repeat
 
 from callspan.protocols import sse
+from callspan.protocols.credentials import without_sign_in
 from callspan.protocols.errors import Conflict, SessionNotFound
 from callspan.protocols.events import USER, Actions, Event, new_id
 from callspan.protocols.records import CallNews, CallRecord
@@ -88,6 +89,7 @@ class Sessions:
             if not storing.exception() and topic in self._hub.watched:
                 self._hub.publish(topic, as_news(storing.result()))
 
+        event = without_sign_in(event)
         attempts = chain([queries.append], repeat(queries.append_again))
         # Shielded, so that an event is never stored without being announced.
         storing = self._database.run(lambda db: next(attempts)(db, session, event))

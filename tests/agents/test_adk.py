@@ -203,6 +203,30 @@ async def test_credentials_reach_the_agent_but_no_client(start, load):
     assert text_of(await session.run("After a restart")) == "False"
 
 
+async def test_a_users_sign_in_reaches_the_agent_but_is_not_stored(start, load):
+    source = """
+    from google.adk.agents import BaseAgent
+    from google.adk.events import Event
+    from google.genai import types
+
+    class Asker(BaseAgent):
+        async def _run_async_impl(self, ctx):
+            call = types.FunctionCall(id="c1", name="adk_request_credential")
+            known = "hunter2" in ctx.session.events[-1].model_dump_json()
+            yield Event(author=self.name, message=str(known))
+            yield Event(author=self.name, message=types.Part(function_call=call))
+
+    root_agent = Asker(name="asker")
+    """
+    session = await (await start(load({"asker.py": source}))).session("asker")
+    await session.run("Hi")
+    login = {"exchangedAuthCredential": {"authType": "apiKey", "apiKey": "hunter2"}}
+    answer = {"id": "c1", "name": "adk_request_credential", "response": login}
+    events = await session.run("", new_message={"parts": [{"function_response": answer}]})
+    assert (text_of(events), text_of(await session.run("Again"))) == ("True", "False")
+    assert "hunter2" not in json.dumps(await session.get())
+
+
 async def test_a_workflow_runs_and_reports_its_steps(start, load):
     source = """
     from google.adk import Event, Workflow

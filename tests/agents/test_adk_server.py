@@ -15,7 +15,6 @@ from click.testing import CliRunner
 from callspan.bridge.backends.adk.stored import mention_shared_tables
 from callspan.bridge.cli.main import main
 from callspan.bridge.loader import load_agents
-from callspan.bridge.store.sessions import SessionKey
 from tests.agents.conftest import example_settings
 from tests.agents.test_adk import SCRIPTED, pytestmark  # noqa: F401
 from tests.harness import Harness, audio_of, eventually, lines_of, text_of
@@ -108,7 +107,7 @@ async def test_only_a_twin_that_callspan_made_is_deleted(start, adk):
         await server.session("desk", "twins", sessionId=theirs.id),
     ):
         await session.run("Hi")
-        await server.core.app("desk").forget(SessionKey("desk", "twins", session.id))
+        await server.json("DELETE", session.path, status=204)
     left = await adk.json("GET", "/apps/desk/users/twins/sessions")
     assert [session["id"] for session in left] == [theirs.id]
 
