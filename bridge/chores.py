@@ -7,12 +7,12 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import aclosing, asynccontextmanager
 from functools import partial
 
-from callspan.protocols.errors import Outage
+from callspan.protocols.errors import Failure, Outage
 
 from . import metrics
 from .core import Core
 from .services import Background
-from .store.sessions import idle_since
+from .store.sessions import SessionKey, idle_since
 
 log = logging.getLogger(__name__)
 
@@ -58,8 +58,12 @@ async def _on_one_node(core: Core, name: str, seconds: float, chore: Chore) -> N
 
 async def _expire(core: Core, days: float) -> None:
     oldest = time.time() - days * 24 * 3600
-    while expired := await core.database.run(idle_since, oldest):
+    failed: set[SessionKey] = set()
+    while expired := set(await core.database.run(idle_since, oldest)) - failed:
         for key in expired:
-            await core.delete_session(key)
-        log.info("Deleted %d sessions that were idle for retention_days", len(expired))
+            try:
+                await core.delete_session(key)
+            except Failure:  # One app's upstream being away must not hold up the others.
+                failed.add(key)
+        log.info("Deleted %d sessions that were idle for retention_days", len(expired - failed))
     await core.sessions.artifacts.delete_uploads(oldest)
