@@ -111,8 +111,8 @@ class Call:
     def hang_up(self, first: Callable[[], Awaitable[None]] | None = None) -> None:
         """End the call once the current turn has been played, and after doing `first`."""
         self._duplex.output.turn_ended.clear()
-        if not self._duplex.parting.done():
-            self._duplex.parting.set_result(first)
+        self._duplex.last_act = self._duplex.last_act or first
+        self._duplex.parting.set()
 
     async def played(self) -> None:
         """Wait until the caller has heard everything sent so far."""

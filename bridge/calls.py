@@ -235,5 +235,5 @@ async def _speak(app: App, call: Call, duplex: Duplex) -> None:
         raise explain(error, "The agent") from None
     duplex.output.finish()
     await duplex.played()
-    if duplex.parting.done():
+    if duplex.parting.is_set():
         await asyncio.Future()  # `await_parting` ends the call, after a transfer if there is one.

@@ -26,7 +26,8 @@ class Duplex:
         self.playout = Playout(timeline, outlet)
         self.output = Output(options, timeline, self.playout, outlet)
         self.away = False
-        self.parting: asyncio.Future[Callable[[], Awaitable[None]] | None] = asyncio.Future()
+        self.parting = asyncio.Event()
+        self.last_act: Callable[[], Awaitable[None]] | None = None
         self.typed: Event | None = None
         """The caller's event that the agent has in hand. It is stored once the agent reacts, so
         that a reply which it cuts short comes first in the history."""
@@ -90,11 +91,11 @@ class Duplex:
 
     async def await_parting(self) -> None:
         """Return when the agent has asked to hang up, and its farewell is over."""
-        first = await self.parting
+        await self.parting.wait()
         await self.output.turn_ended.wait()
         await self.played()
-        if first:
-            await first()
+        if self.last_act:
+            await self.last_act()
 
     async def wind_up(self) -> None:
         """Deliver what was still under way when the call ended."""

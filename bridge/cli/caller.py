@@ -78,6 +78,8 @@ async def synthesize(text: str) -> Frame:
         raise SetupError("The local voice could not load.") from None
     if not frames:
         raise SetupError(f"The local voice cannot say {text!r}.")
+    # The voice begins at its first sample, and a recogniser then tends to mishear the first word.
+    frames.insert(0, Frame.silence(0.2, frames[0].rate))
     return Frame(np.concatenate([frame.samples for frame in frames]), frames[0].rate)
 
 
