@@ -223,16 +223,17 @@ async def test_a_call_outlasts_a_restart_and_a_silent_link_but_not_30_s(start, c
     assert await page.evaluate(lines) == ["user: One", "agent: One", "user: Two", "agent: Two"]
 
 
-async def test_sound_starts_in_a_browser_that_waits_to_be_asked(start, chromium, site):
+async def test_sound_plays_despite_the_quirks_of_safari_and_firefox(start, chromium, site):
     async def live(call):
         async for _ in call.listen(16_000):
             await call.send(tone(300, 0.02))
 
     session = await (await start(Agent("hum", live=live), allow_origins=ANY_PORT)).session("hum")
-    page = await chromium.open(site)
-    # As Safari does, once the click is more than five seconds past.
+    page = await chromium.open(site, user_agent="Firefox/140.0")
+    # Safari waits once the click is five seconds past, and Firefox can freeze over the latency.
     await page.evaluate("""() => void (window.AudioContext = class extends AudioContext {
       constructor(options) { super(options); this.suspend(); }
+      get outputLatency() { throw new Error("Frozen"); }
     })""")
     await dial(page, session)
     await until(page, "probe.loudest > 0.05")

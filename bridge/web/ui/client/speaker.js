@@ -36,8 +36,10 @@ export class Speaker {
   }
 
   get unplayed() {
-    const { currentTime, outputLatency, sampleRate } = this.#context;
-    return Math.max(0, this.#end / sampleRate + (outputLatency || 0) - currentTime);
+    const { currentTime, sampleRate } = this.#context;
+    // In Firefox with PulseAudio, merely reading the latency can freeze the tab for good.
+    const latency = navigator.userAgent.includes("Firefox") ? 0 : this.#context.outputLatency;
+    return Math.max(0, this.#end / sampleRate + (latency || 0) - currentTime);
   }
 
   get level() {
