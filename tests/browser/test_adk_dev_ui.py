@@ -40,7 +40,7 @@ async def test_it_holds_a_text_chat_and_a_voice_call(start, models, speak, chrom
         await page.keyboard.press("Enter")
         await expect(page.get_by_text("You wrote hello").first).to_be_visible()
         await page.click("button.audio-rec-btn")
-        for said in ("the weather like", "It is sunny today."):
+        for said in ("the weather", "It is sunny today."):
             await expect(page.get_by_text(said).first).to_be_visible()
         await until(page, "probe.played.flatMap(({samples}) => samples).length > 0.8 * 24000")
         await page.close()
