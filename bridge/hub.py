@@ -12,8 +12,9 @@ from . import metrics
 
 MAX_BACKLOG_BYTES = 2 * 2**20
 MAX_SUBSCRIBERS = 10_000
-# Each one that wakes writes to a socket. A thousand at once would hold up the calls.
-_WAKE_AT_ONCE = 25
+# Each one that wakes writes to a socket. A thousand at once, or without rest, would hold up calls.
+_WAKE_AT_ONCE = 20
+_REST_SECONDS = 0.002
 
 
 class News(NamedTuple):
@@ -131,4 +132,5 @@ class Hub:
         for _ in range(min(len(self._waking), _WAKE_AT_ONCE)):
             self._waking.popleft().changed.set()
         if self._waking:
-            asyncio.get_running_loop().call_soon(self._wake_some)
+            loop = asyncio.get_running_loop()
+            loop.call_soon(loop.call_later, _REST_SECONDS, self._wake_some)  # Once they have run.
