@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -77,7 +77,8 @@ def running(name, *arguments, folder=None, **variables):
                 time.sleep(0.005)
             yield Server(URL(f"http://127.0.0.1:{port}"), process, launched)
         finally:
-            process.kill()
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
             process.wait()
 
 

@@ -10,6 +10,7 @@ from callspan.protocols.records import ReplyDelay
 
 from .agent import Turn
 from .duplex import Duplex
+from .inbox import TURN
 from .outlet import Link, PhoneLine
 from .relay import Relay
 from .sessions import Sessions
@@ -53,10 +54,13 @@ class Call:
         A rate of None leaves the audio as it came.
         With `patience`, audio that stops arriving for so many seconds gives `AUDIO_STOPPED`.
         """
-        duplex, resampler, wait = self._duplex, Resampler(rate) if rate else None, None
+        duplex, inbox, wait = self._duplex, self._duplex.inbox, None
+        resampler = Resampler(rate) if rate else None
         relay = self._relay = Relay(duplex.timeline) if isinstance(self.link, PhoneLine) else None
         while True:
-            item, at = await duplex.inbox.get(wait) or (Signal.AUDIO_STOPPED, 0.0)
+            if len(inbox.items) % TURN == 0:
+                await inbox.arrival(wait)
+            item, at, _ = inbox.pop()
             if isinstance(item, Frame):
                 self.position = at + item.seconds
                 wait = patience and patience + item.seconds

@@ -225,7 +225,8 @@ async def _read(link: Link, duplex: Duplex) -> None:
             if item is Signal.CLOSE:
                 await duplex.catch_up()
                 return
-            await duplex.receive(item)
+            if delay := duplex.take(item):
+                await delay
 
 
 async def _speak(app: App, call: Call, duplex: Duplex) -> None:

@@ -32,21 +32,32 @@ class Duplex:
         """The caller's event that the agent has in hand. It is stored once the agent reacts, so
         that a reply which it cuts short comes first in the history."""
 
-    async def receive(self, item: Arrival) -> None:
-        """Take in what the caller sent, waiting if the agent or the disk is far behind."""
-        if not isinstance(item, Frame):
-            self._note(item)
-        elif item.seconds > _LONGEST_FRAME:
-            for piece in item.split(_LONGEST_FRAME):
-                await self.receive(piece)
-                await asyncio.sleep(0)
-        elif item.seconds:
-            start = self.timeline.place_caller(item.seconds)
+    def take(self, item: Arrival) -> Awaitable[None] | None:
+        """Take in what the caller sent. Nothing more may come before the result is awaited."""
+        if type(item) is Frame and 0 < (seconds := item.seconds) <= _LONGEST_FRAME:
+            start = self.timeline.place_caller(seconds)
             self.inbox.put(item, start)
             if self.outlet.note_caller(item, start):
-                await self.outlet.flush()
-        if self.inbox.full:
-            await self.inbox.room()
+                return self._flush()
+        elif isinstance(item, Frame):
+            return self._take_in_pieces(item)
+        else:
+            self._note(item)
+        return self.inbox.room() if self.inbox.full else None
+
+    async def receive(self, item: Arrival) -> None:
+        """Take something in, waiting if the agent or the disk is far behind."""
+        if delay := self.take(item):
+            await delay
+
+    async def _flush(self) -> None:
+        await self.outlet.flush()
+        await self.inbox.room()
+
+    async def _take_in_pieces(self, frame: Frame) -> None:
+        for piece in frame.split(_LONGEST_FRAME):
+            await self.receive(piece)
+            await asyncio.sleep(0)
 
     def _note(self, item: Event | Signal | Progress | Presence) -> None:
         if isinstance(item, Event | Signal):

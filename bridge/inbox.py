@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import deque
+from collections.abc import Awaitable
 
 from callspan.audio.frame import Frame
 from callspan.protocols.events import Event, Signal
@@ -29,9 +30,10 @@ class Inbox:
     """Holds items with their place on the call's clock, for one reader."""
 
     def __init__(self) -> None:
-        self._items: deque[tuple[Item, float, float]] = deque()
+        self.items: deque[tuple[Item, float, float]] = deque()
         self._seconds = 0.0
-        self._reader: asyncio.Future[None] | None = None
+        self._reader: asyncio.Future[None] = asyncio.Future()
+        self._reader.cancel()
         self._room = asyncio.Event()
         self._loop = asyncio.get_running_loop()
         self.full = False
@@ -39,16 +41,16 @@ class Inbox:
     @property
     def idle(self) -> bool:
         """Whether the agent has dealt with everything, and is waiting for more."""
-        return self._reader is not None and not self._items
+        return not self._reader.done()
 
     def put(self, item: Item, at: float) -> None:
         weight = (
             item.seconds if type(item) is Frame and item.seconds >= _LEAST_SECONDS else weigh(item)
         )
-        self._items.append((item, at, weight))
+        self.items.append((item, at, weight))
         self._seconds += weight
         self.full = self._seconds > MAX_SECONDS
-        if self._reader and not self._reader.done():
+        if not self._reader.done():
             self._reader.set_result(None)
 
     async def room(self) -> None:
@@ -56,33 +58,32 @@ class Inbox:
             self._room.clear()
             await self._room.wait()
 
-    async def get(self, patience: float | None = None) -> tuple[Item, float] | None:
-        """Return the next item, or None if none comes within `patience` seconds."""
-        if self._items and len(self._items) % TURN == 0:
-            await asyncio.sleep(0)
-        if not self._items:
-            if self._reader:
-                raise RuntimeError("Only one task at a time can listen to a call.")
-            self._reader = self._loop.create_future()
-            alarm = None if patience is None else self._loop.call_later(patience, self._wake_reader)
-            try:
-                await self._reader
-            finally:
-                self._reader = None
-                if alarm:
-                    alarm.cancel()
-            if not self._items:
-                return None
-        item, at, weight = self._items.popleft()
-        self._seconds -= weight
+    def arrival(self, patience: float | None) -> Awaitable[None]:
+        """Wait for an item, for at most `patience` seconds. If there is one, let others run."""
+        if self.items:
+            return asyncio.sleep(0)
+        if not self._reader.done():
+            raise RuntimeError("Only one task at a time can listen to a call.")
+        self._reader = self._loop.create_future()
+        if patience is not None:
+            alarm = self._loop.call_later(patience, self._wake_reader)
+            self._reader.add_done_callback(lambda _: alarm.cancel())
+        return self._reader
+
+    def pop(self) -> tuple[Item, float, float]:
+        """Return the next item with its time and its weight. With none, the audio has stopped."""
+        if not self.items:
+            return Signal.AUDIO_STOPPED, 0.0, 0.0
+        entry = self.items.popleft()
+        self._seconds -= entry[2]
         if self.full and self._seconds <= MAX_SECONDS:
             self.full = False
             self._room.set()
-        return item, at
+        return entry
 
     def unread_events(self) -> list[Event]:
-        return [item for item, _, _ in self._items if isinstance(item, Event)]
+        return [item for item, _, _ in self.items if isinstance(item, Event)]
 
     def _wake_reader(self) -> None:
-        if self._reader and not self._reader.done():
+        if not self._reader.done():
             self._reader.set_result(None)

@@ -1,5 +1,6 @@
 """The two ends that a call is plugged into. What happens for every frame never waits."""
 
+from collections.abc import Awaitable
 from typing import Protocol, runtime_checkable
 
 from callspan.audio.frame import Frame
@@ -16,7 +17,7 @@ class Link(Protocol):
 
     def begin(self, ready: Ready, author: str, invocation_id: str) -> None: ...
 
-    async def receive(self) -> list[Arrival]:
+    def receive(self) -> Awaitable[list[Arrival]]:
         """Return what the next message holds, or raise how the call ends."""
 
     def send(self, item: Frame | Event) -> bool:

@@ -3,6 +3,7 @@
 import asyncio
 import math
 from collections import deque
+from collections.abc import Awaitable
 from itertools import count
 from typing import Protocol
 
@@ -24,7 +25,7 @@ _TAIL_FRAMES = 10
 class Line(Protocol):
     """A connection to a carrier."""
 
-    async def read(self) -> tuple[bytes, bool]:
+    def read(self) -> Awaitable[tuple[bytes, bool]]:
         """Return the next message and whether it is binary, or raise how the line ended."""
 
     def write(self, message: bytes) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from time import monotonic
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from aiohttp import WebSocketError, WSCloseCode, WSMsgType, web
 
@@ -26,6 +26,7 @@ from .. import metrics
 from ..failures import explain
 from .exchange import core_of
 
+T = TypeVar("T")
 Socket = web.WebSocketResponse[Literal[False]]
 
 _TEXT, _BINARY = WSMsgType.TEXT, WSMsgType.BINARY
@@ -101,15 +102,18 @@ class Connection:
         self._watched = True
         self._failure: asyncio.Future[Failure] = asyncio.Future()
 
-    async def read(self) -> tuple[bytes, bool]:
+    def read(self) -> Awaitable[tuple[bytes, bool]]:
         """Return the next message and whether it is binary, or raise how the socket ended."""
+        return self.read_as(lambda data, binary: (data, binary))
+
+    async def read_as(self, decode: Callable[[bytes, bool], T]) -> T:
         while True:
             self._awaited = True
             message = await self._socket.receive()
             self._silent = self._awaited = False
             kind = message.type
             if kind is _TEXT or kind is _BINARY:
-                return message.data, kind is _BINARY
+                return decode(message.data, kind is _BINARY)
             if kind is WSMsgType.PING:
                 with suppress(ConnectionError):
                     await self._socket.pong(message.data)
@@ -199,8 +203,8 @@ class SocketLink:
         for message in self._dialect.begin(ready, author, invocation_id):
             self._connection.write(message)
 
-    async def receive(self) -> list[Arrival]:
-        return self._dialect.decode(*await self._connection.read())
+    def receive(self) -> Awaitable[list[Arrival]]:
+        return self._connection.read_as(self._dialect.decode)
 
     def send(self, item: Frame | Event) -> bool:
         return self._connection.write(self._dialect.encode(item))
