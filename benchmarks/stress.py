@@ -105,7 +105,10 @@ async def abuse():
                 delays = await _round_trips(
                     bystander, _elsewhere(work, server.url), lambda s=sizes: s.append(server.mib)
                 )
-                await _round_trips(bystander, asyncio.ensure_future(asyncio.sleep(2)))
+                # A client that is not being read is found gone at the next heartbeat.
+                deadline = perf_counter() + 20
+                while server.process.num_fds() > files and perf_counter() < deadline:
+                    await _round_trips(bystander, asyncio.ensure_future(asyncio.sleep(0.5)))
                 name = work.__name__.strip("_").replace("_", " ")
                 figures[f"{name}: MiB of growth at the peak"] = max(sizes) - before
                 figures[f"{name}: ms of the bystander's longest wait"] = delays[-1] * 1000

@@ -14,7 +14,7 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from callspan.audio.frame import Frame
+from callspan.audio.frame import Frame, Samples
 from callspan.audio.resample import Resampler
 from callspan.audio.wav import StereoWriter
 
@@ -30,7 +30,7 @@ CALLER, AGENT = 0, 1
 _FLUSH_INTERVAL = 1.75
 # A sender faster than real time waits for the disk once this much audio is unwritten.
 _MAX_PENDING_SECONDS = 10.0
-_OVERHEAD_SECONDS = 0.002  # What keeping a run costs, however short it is.
+_OVERHEAD_SECONDS = 0.002  # What keeping a frame costs, however short it is.
 _DISK_PATIENCE = 5.0
 
 
@@ -45,7 +45,7 @@ class _Run:
     start: float
     end: float
     rate: int
-    pcm: bytearray
+    samples: list[Samples]
 
 
 class _Erase(NamedTuple):
@@ -73,7 +73,7 @@ class _Channel:
             self.flush()
             self._position = round(step.start * RATE)
         self._end = step.end
-        self._write(self._resampler.push(Frame(np.frombuffer(step.pcm, np.int16), step.rate)))
+        self._write(self._resampler.push(Frame(np.concatenate(step.samples), step.rate)))
 
     def flush(self) -> None:
         self._write(self._resampler.flush())
@@ -121,12 +121,11 @@ class Recorder:
             return False
         run = self._open[channel]
         if run is None or start != run.end or frame.rate != run.rate:
-            run = self._open[channel] = _Run(start, start, frame.rate, bytearray())
+            run = self._open[channel] = _Run(start, start, frame.rate, [])
             self._pending[channel].append(run)
-            self._pending_seconds += _OVERHEAD_SECONDS
-        run.pcm += frame.samples.tobytes()  # A copy, so that the next frame reuses warm memory.
+        run.samples.append(frame.samples)
         run.end = start + frame.seconds
-        self._pending_seconds += frame.seconds
+        self._pending_seconds += frame.seconds + _OVERHEAD_SECONDS
         return self._pending_seconds > _MAX_PENDING_SECONDS
 
     def erase(self, channel: int, after: float) -> None:

@@ -31,6 +31,7 @@ Socket = web.WebSocketResponse[Literal[False]]
 
 _TEXT, _BINARY = WSMsgType.TEXT, WSMsgType.BINARY
 _CLOSE_SECONDS = 3.0
+_LARGE_BYTES = 2**20
 _MAX_UNSENT_BYTES = 256 * 2**10
 
 
@@ -100,6 +101,7 @@ class Connection:
         self.subprotocol = socket.ws_protocol
         self._silent = self._awaited = False
         self._watched = True
+        self._large: Any = None
         self._failure: asyncio.Future[Failure] = asyncio.Future()
 
     def read(self) -> Awaitable[tuple[bytes, bool]]:
@@ -109,10 +111,15 @@ class Connection:
     async def read_as(self, decode: Callable[[bytes, bool], T]) -> T:
         while True:
             self._awaited = True
-            message = await self._socket.receive()
+            message, self._large = self._large or await self._socket.receive(), None
             self._silent = self._awaited = False
             kind = message.type
             if kind is _TEXT or kind is _BINARY:
+                if len(message.data) > _LARGE_BYTES:
+                    # Other calls have just waited while it was unmasked. They go next.
+                    self._large = message  # In case this is cancelled.
+                    await asyncio.sleep(0.005)
+                    self._large = None
                 return decode(message.data, kind is _BINARY)
             if kind is WSMsgType.PING:
                 with suppress(ConnectionError):
