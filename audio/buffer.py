@@ -4,6 +4,8 @@ import numpy as np
 
 from .frame import Samples
 
+_INT16 = np.dtype(np.int16)
+
 
 class PcmBuffer:
     """Turns little-endian PCM into samples, also when a piece ends inside a sample."""
@@ -16,7 +18,7 @@ class PcmBuffer:
             pcm = self._odd_byte + pcm
             whole = len(pcm) - len(pcm) % 2
             pcm, self._odd_byte = pcm[:whole], pcm[whole:]
-        return np.frombuffer(pcm, np.int16)
+        return np.frombuffer(pcm, _INT16)
 
 
 class WindowBuffer:

@@ -14,6 +14,7 @@ from functools import partial
 from pathlib import Path
 
 from callspan.protocols.errors import NotFound, Outage
+from callspan.protocols.records import CallRecord
 
 from .recorder import Recorder
 from .recordings import BLOCK_BYTES, Recordings
@@ -45,11 +46,11 @@ class BucketRecordings(Recordings):
         self._copies: dict[str, _Copy] = {}
 
     def start(
-        self, call_id: str, timeline: Timeline, on_failure: Callable[[str], None]
+        self, call: CallRecord, timeline: Timeline, on_failure: Callable[[str], None]
     ) -> Recorder:
-        copy = self._copies[call_id] = _Copy()
-        recorder = super().start(call_id, timeline, on_failure)
-        recorder.on_written = partial(self._note_change, call_id, copy)
+        copy = self._copies[call.id] = _Copy()
+        recorder = super().start(call, timeline, on_failure)
+        recorder.on_written = partial(self._note_change, call.id, copy)
         return recorder
 
     async def share(self, call_id: str, *, ended: bool = False) -> None:

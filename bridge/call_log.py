@@ -45,7 +45,7 @@ class CallLog:
         if call.status == "live":
             with suppress(Outage):  # Then the last two seconds are missing.
                 await self.leases.ask(call_lease(call.id), FLUSH, _FLUSH_PATIENCE)
-        return await self.recordings.open(call.id)
+        return await self.recordings.open(call)
 
     async def mark_cut_short(self) -> None:
         """Find the calls whose node stopped without ending them."""

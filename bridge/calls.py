@@ -35,7 +35,7 @@ from .hub import Hub
 from .inbox import TURN
 from .journal import Journal
 from .leases import DELETED, FLUSH, REPLACED, Leases
-from .outlet import Link
+from .outlet import Link, PhoneLine
 from .recorder import Recorder
 from .recordings import Recordings
 from .reports import Reports
@@ -97,6 +97,8 @@ class Calls:
             start_time=time.time(),
             recording=app.record,
         )
+        if isinstance(link, PhoneLine):  # Neither side holds anything above the line's rate.
+            record.recording_rate = options.output_rate
         logs.call_id.set(record.id)
         held = self._newest[session.number] = _Held(record)
         try:
@@ -157,7 +159,7 @@ class Calls:
         async with asyncio.TaskGroup() as tasks:
             helpers = [tasks.create_task(duplex.playout.pump())]
             if app.record:
-                recorder = self.recordings.start(record.id, timeline, recording_failed)
+                recorder = self.recordings.start(record, timeline, recording_failed)
                 journal.recorder = held.recorder = recorder
                 helpers.append(tasks.create_task(recorder.keep_flushing()))
             call = Call(duplex, session, sessions, link)

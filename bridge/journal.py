@@ -55,11 +55,11 @@ class Journal:
         behind = self._link.send(frame)
         if self._listeners in self._watched:
             self._publish(AGENT, frame)
-        if self.recorder:
-            self.recorder.add(AGENT, frame, at)
-        return behind
+        return (self.recorder is not None and self.recorder.add(AGENT, frame, at)) or behind
 
     async def drain(self) -> None:
+        if self.recorder and self.recorder.behind:
+            await self.recorder.flush()
         await self._link.drain()
 
     def note_caller(self, frame: Frame, at: float) -> bool:

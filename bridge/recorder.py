@@ -24,7 +24,6 @@ from .timeline import Timeline
 
 log = logging.getLogger(__name__)
 
-RATE = 24_000
 CALLER, AGENT = 0, 1
 
 _FLUSH_INTERVAL = 1.75
@@ -55,23 +54,23 @@ class _Erase(NamedTuple):
 class _Channel:
     """One side of the file. It belongs to the disk's thread."""
 
-    def __init__(self, writer: StereoWriter, number: int) -> None:
-        self._writer, self._number = writer, number
-        self._resampler = Resampler(RATE)
+    def __init__(self, writer: StereoWriter, number: int, rate: int) -> None:
+        self._writer, self._number, self._rate = writer, number, rate
+        self._resampler = Resampler(self._rate)
         self._position = self._first_change = 0
         self._end = 0.0
 
     def apply(self, step: _Run | _Erase) -> None:
         if isinstance(step, _Erase):
             self.flush()
-            kept = min(round(step.after * RATE), self._position)
+            kept = min(round(step.after * self._rate), self._position)
             self._writer.write(self._number, kept, np.zeros(self._position - kept, np.int16))
-            self._position, self._end = kept, kept / RATE
+            self._position, self._end = kept, kept / self._rate
             self._first_change = min(self._first_change, kept)
             return
-        if abs(step.start - self._end) > 0.5 / RATE:
+        if abs(step.start - self._end) > 0.5 / self._rate:
             self.flush()
-            self._position = round(step.start * RATE)
+            self._position = round(step.start * self._rate)
         self._end = step.end
         self._write(self._resampler.push(Frame(np.concatenate(step.samples), step.rate)))
 
@@ -99,12 +98,13 @@ class Recorder:
     def __init__(
         self,
         path: Path,
+        rate: int,
         timeline: Timeline,
         disk: Executor,
         min_free_bytes: int,
         on_failure: Callable[[str], None],
     ) -> None:
-        self._path, self._timeline, self._disk = path, timeline, disk
+        self._path, self._rate, self._timeline, self._disk = path, rate, timeline, disk
         self._min_free_bytes, self._on_failure = min_free_bytes, on_failure
         self._pending: tuple[list[_Run | _Erase], ...] = ([], [])
         self._open: list[_Run | None] = [None, None]
@@ -126,6 +126,10 @@ class Recorder:
         run.samples.append(frame.samples)
         run.end = start + frame.seconds
         self._pending_seconds += frame.seconds + _OVERHEAD_SECONDS
+        return self._pending_seconds > _MAX_PENDING_SECONDS
+
+    @property
+    def behind(self) -> bool:
         return self._pending_seconds > _MAX_PENDING_SECONDS
 
     def erase(self, channel: int, after: float) -> None:
@@ -186,15 +190,17 @@ class Recorder:
             raise _DiskTooFull
         if self._file is None:
             self._file = open(self._path, "x+b", opener=private)  # noqa: SIM115
-            self._writer = StereoWriter(self._file, RATE)
-            self._channels = [_Channel(self._writer, number) for number in (CALLER, AGENT)]
+            self._writer = StereoWriter(self._file, self._rate)
+            self._channels = [
+                _Channel(self._writer, number, self._rate) for number in (CALLER, AGENT)
+            ]
         for channel, steps in zip(self._channels, pending, strict=True):
             for step in steps:
                 channel.apply(step)
             if last:
                 channel.flush()
         changed = min(self._length, *(channel.take_first_change() for channel in self._channels))
-        self._length = max(round(now * RATE), *(channel.length for channel in self._channels))
+        self._length = max(round(now * self._rate), *(channel.length for channel in self._channels))
         self._writer.commit(self._length)
         return changed * 4  # Two channels of 16 bits.
 

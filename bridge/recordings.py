@@ -9,8 +9,9 @@ from pathlib import Path
 
 from callspan.audio import wav
 from callspan.protocols.errors import NotFound
+from callspan.protocols.records import CallRecord
 
-from .recorder import RATE, Recorder
+from .recorder import Recorder
 from .timeline import Timeline
 
 BLOCK_BYTES = 256 * 2**10
@@ -21,11 +22,12 @@ class Recording:
     """A WAV file at the length it had when it was opened, although its call may go on."""
 
     size: int
+    rate: int
     block: Callable[[int], Awaitable[bytes]]
 
     async def read(self, start: int, stop: int) -> AsyncGenerator[bytes]:
         # The stored header may be ahead of this length, or behind it after a crash.
-        if header := wav.header(self.size - wav.HEADER_BYTES, RATE, channels=2)[start:stop]:
+        if header := wav.header(self.size - wav.HEADER_BYTES, self.rate, channels=2)[start:stop]:
             yield header
         position = max(start, wav.HEADER_BYTES)
         while position < stop:
@@ -43,9 +45,16 @@ class Recordings:
         self._disk = ThreadPoolExecutor(1, "callspan-recordings")
 
     def start(
-        self, call_id: str, timeline: Timeline, on_failure: Callable[[str], None]
+        self, call: CallRecord, timeline: Timeline, on_failure: Callable[[str], None]
     ) -> Recorder:
-        return Recorder(self._path(call_id), timeline, self._disk, self._min_free_bytes, on_failure)
+        return Recorder(
+            self._path(call.id),
+            call.recording_rate,
+            timeline,
+            self._disk,
+            self._min_free_bytes,
+            on_failure,
+        )
 
     async def share(self, call_id: str, *, ended: bool = False) -> None:
         """Let other nodes read what has been flushed. In a folder, they can already."""
@@ -53,9 +62,9 @@ class Recordings:
     async def tidy(self) -> None:
         """Do what is left once calls have ended. In a folder, nothing is."""
 
-    async def open(self, call_id: str) -> Recording:
-        size = await self._size(call_id)
-        return Recording(max(size - size % 4, wav.HEADER_BYTES), partial(self._block, call_id))
+    async def open(self, call: CallRecord) -> Recording:
+        size = max(await self._size(call.id) // 4 * 4, wav.HEADER_BYTES)
+        return Recording(size, call.recording_rate, partial(self._block, call.id))
 
     async def delete(self, call_ids: Iterable[str]) -> None:
         def unlink() -> None:

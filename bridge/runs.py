@@ -206,9 +206,8 @@ class Runs:
         try:
             if not (claimed := await self._leases.claim(lease, partial(_answer, run))):
                 raise _Busy
-            session = await self._sessions.find(run.session.number)
+            session = await self._sessions.emit_and_find(run.session, message)
             turn = Turn(message, session, run.sessions, options)
-            await self._sessions.emit(session, message)
             accepted.set_result(None)
             if run.app.agent.reply:
                 pieces = run.app.agent.answer(turn)

@@ -1,8 +1,9 @@
 """Sessions as the rest of the server uses them: stored first, then announced."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from itertools import chain, repeat
+from typing import TypeVar
 
 from callspan.protocols import sse
 from callspan.protocols.credentials import without_sign_in
@@ -17,6 +18,9 @@ from .store import calls
 from .store import sessions as queries
 from .store.database import Queries
 from .store.sessions import Session, SessionKey, StoredEvent
+from .store.transaction import Transaction
+
+T = TypeVar("T")
 
 EVENTS = "events/"
 # Events are read in pages, so that a long history does not hold up the database's thread.
@@ -85,16 +89,30 @@ class Sessions:
                 self._hub.publish(topic, News(sse.encode(event.encode())))
             return
 
-        def announce(storing: asyncio.Future[StoredEvent]) -> None:
-            if not storing.exception() and topic in self._hub.watched:
-                self._hub.publish(topic, as_news(storing.result()))
-
         event = without_sign_in(event)
         attempts = chain([queries.append], repeat(queries.append_again))
-        # Shielded, so that an event is never stored without being announced.
-        storing = self._database.run(lambda db: next(attempts)(db, session, event))
+        await self._store(session, lambda db: (next(attempts)(db, session, event), None))
+
+    async def emit_and_find(self, session: Session, event: Event) -> Session:
+        """Store a final event, and return the session as it was just before."""
+
+        def find_and_append(db: Transaction) -> tuple[StoredEvent, Session]:
+            before = queries.find(db, session.number)
+            return queries.append(db, session, without_sign_in(event)), before
+
+        return await self._store(session, find_and_append)
+
+    async def _store(
+        self, session: Session, query: Callable[[Transaction], tuple[StoredEvent, T]]
+    ) -> T:
+        def announce(storing: asyncio.Future[tuple[StoredEvent, T]]) -> None:
+            if not storing.exception() and (topic := events_topic(session)) in self._hub.watched:
+                self._hub.publish(topic, as_news(storing.result()[0]))
+
+        storing = self._database.run(query)
         storing.add_done_callback(announce)
-        await asyncio.shield(storing)
+        # Shielded, so that an event is never stored without being announced.
+        return (await asyncio.shield(storing))[1]
 
     async def pages(
         self, session: Session, *, after: int = 0, through: int | None = None

@@ -101,15 +101,14 @@ class AudioEvents:
         role = USER if author == USER else "model"
         self._template = (
             '{"content":{"parts":[{"inlineData":{"data":"%b","mimeType":"audio/pcm;rate=%d"}}],'
-            f'"role":"{role}"}},"id":"{new_id()[:24]}%012x","timestamp":%d.%06d,'
+            f'"role":"{role}"}},"id":"{new_id()[:24]}%d","timestamp":%de-6,'
             + fixed[1:].replace("%", "%%")
         ).encode()
-        self._numbers = count()
+        self._numbers = count(10**11)  # Twelve digits without padding, which is slow.
 
     def encode(self, frame: Frame) -> bytes:
         data = pybase64.b64encode(frame.samples.tobytes(), b"-_")
-        seconds, microseconds = divmod(time.time_ns() // 1000, 1_000_000)
-        return self._template % (data, frame.rate, next(self._numbers), seconds, microseconds)
+        return self._template % (data, frame.rate, next(self._numbers), time.time_ns() // 1000)
 
 
 class LiveDialect:

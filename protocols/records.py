@@ -39,6 +39,7 @@ class CallRecord(Model):
     close_code: int | None = None
     close_reason: str | None = None
     recording: bool
+    recording_rate: int = 24_000
     recording_error: str | None = None
     turns: list[ReplyDelay] = []
 

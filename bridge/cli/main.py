@@ -1,5 +1,6 @@
 """The entry point. A subcommand is imported only when it is used."""
 
+import gc
 import importlib
 import keyword
 
@@ -16,7 +17,10 @@ class _Commands(click.Group):
         if cmd_name not in _COMMANDS:
             return None
         module = f".{cmd_name}_" if keyword.iskeyword(cmd_name) else f".{cmd_name}"
+        gc.disable()  # Imports make much and free little, so collecting would only slow the start.
         command: click.Command = importlib.import_module(module, __package__).command
+        gc.freeze()
+        gc.enable()
         return command
 
 

@@ -16,7 +16,6 @@ from callspan.protocols.nexent import check_title
 from callspan.protocols.wire import Json, Model
 
 from ..access import Right
-from ..recorder import RATE
 from ..store.sessions import Session
 from . import markdown
 from .exchange import (
@@ -58,7 +57,6 @@ _MAX_SESSIONS = 200
 _MAX_MARKDOWN = 50_000
 _PEAKS_PER_SECOND = 25
 _PAGE_SECONDS = 60
-_BYTES_PER_SECOND = RATE * 4
 
 routes = Routes("Console")
 
@@ -143,10 +141,10 @@ async def get_waveform(request: web.Request) -> web.Response:
     second = whole_number(request.query.get("start", "0"), "start")
     call = await calls.find(await session_of(request), request.match_info["call"])
     recording = await calls.recording(call)
-    start = min(HEADER_BYTES + second * _BYTES_PER_SECOND, recording.size)
-    stop = min(start + _PAGE_SECONDS * _BYTES_PER_SECOND, recording.size)
+    start = min(HEADER_BYTES + second * recording.rate * 4, recording.size)
+    stop = min(start + _PAGE_SECONDS * recording.rate * 4, recording.size)
     chunks = [chunk async for chunk in recording.read(start, stop)]
-    peaks = await asyncio.to_thread(_peaks, chunks)
+    peaks = await asyncio.to_thread(_peaks, chunks, recording.rate)
     elapsed = time.time() - call.start_time
     return respond(peaks | {"more": stop < recording.size, "elapsed": elapsed})
 
@@ -190,8 +188,8 @@ def _summary(session: Session) -> Json:
     }
 
 
-def _peaks(chunks: list[bytes]) -> Json:
-    samples, size = np.frombuffer(b"".join(chunks), "<i2"), RATE // _PEAKS_PER_SECOND
+def _peaks(chunks: list[bytes], rate: int) -> Json:
+    samples, size = np.frombuffer(b"".join(chunks), "<i2"), rate // _PEAKS_PER_SECOND
 
     def of_channel(number: int) -> object:
         channel = samples[number::2]

@@ -15,6 +15,7 @@ from callspan.bridge.store.database import Database
 from callspan.bridge.store.engines import engine_for
 from callspan.bridge.store.transaction import Transaction
 from callspan.protocols.errors import SetupError
+from callspan.protocols.records import CallRecord
 from tests.harness import Session, eventually, text_of
 from tests.processes import output_of
 from tests.sound import noise
@@ -134,7 +135,7 @@ async def test_files_reach_another_node_while_a_call_runs_and_go_with_the_sessio
     await there.json("DELETE", session.path, status=204)
     await there.json("GET", session.path + "/artifacts/f", status=404)
     with pytest.raises(Exception, match="no recording"):
-        await here.core.recordings.open(record["id"])
+        await here.core.recordings.open(CallRecord.parse(record))
 
 
 async def test_retention_deletes_only_what_has_been_idle(start, uri, tmp_path):

@@ -6,7 +6,6 @@ import { Speaker } from "../callspan.js";
 import { ApiError, path, pause, request, sessionPath } from "./api.js";
 import { update, when } from "./state.js";
 
-const RATE = 24000;
 const HEADER_BYTES = 44;
 const STEREO_BYTES = 4;
 const PIECE_SECONDS = 2;
@@ -26,7 +25,8 @@ export function callPath(call) {
  * @param {CallRecord} call @param {number} sample @param {AbortSignal} signal */
 async function readPiece(call, sample, signal) {
   const first = HEADER_BYTES + sample * STEREO_BYTES;
-  const headers = { Range: `bytes=${first}-${first + PIECE_SECONDS * RATE * STEREO_BYTES - 1}` };
+  const last = first + PIECE_SECONDS * call.recordingRate * STEREO_BYTES - 1;
+  const headers = { Range: `bytes=${first}-${last}` };
   try {
     const response = await request(`${callPath(call)}/recording.wav`, { headers, signal });
     const sides = new Int16Array(await response.arrayBuffer());
@@ -43,13 +43,14 @@ async function readPiece(call, sample, signal) {
 export async function playFrom(call, seconds) {
   playback.abort();
   playback = new AbortController();
-  speaker ??= new Speaker(RATE);
+  const rate = call.recordingRate;
+  speaker ??= new Speaker(rate);
   speaker.clear();
   const [output, { signal }] = [speaker, playback];
-  let sample = Math.round(seconds * RATE);
+  let sample = Math.round(seconds * rate);
   const report = () => {
     if (signal.aborted) return;
-    update({ playing: { call: call.id, at: Math.max(seconds, sample / RATE - output.unplayed) } });
+    update({ playing: { call: call.id, at: Math.max(seconds, sample / rate - output.unplayed) } });
     requestAnimationFrame(report);
   };
   report();

@@ -35,6 +35,7 @@ export interface CallRecord {
   closeCode?: number;
   closeReason?: string;
   recording: boolean;
+  recordingRate: number;
   recordingError?: string;
   turns: ReplyDelay[];
 }
