@@ -1,7 +1,5 @@
 """Measures how soon the local assistant answers, beside the same models run one after another.
 
-    python benchmarks/reply_delay.py
-
 Both times run from the end of a question's sound to the first audio of its answer.
 
 - callspan: a client speaks in real time over a socket, and waits for the first audio event.
@@ -14,14 +12,11 @@ before the answer's last frame has come.
 
 import asyncio
 import statistics
-import sys
 import tempfile
 from contextlib import aclosing
 from time import monotonic
 
-import click
 import numpy as np
-import uvloop
 from piper import SynthesisConfig
 
 from callspan import Client, Frame
@@ -44,7 +39,6 @@ QUESTIONS = (
     "How many legs does a spider have?",
     "What should I cook tonight?",
 )
-TARGET = 0.75
 FRAME_SECONDS = 0.02
 SILENCE = Frame.silence(FRAME_SECONDS, vad.RATE)
 # Shorter than any player's own buffer.
@@ -95,7 +89,7 @@ async def through_callspan(client, question):
 
 
 async def in_sequence(models, settings, question):
-    ears = Ears(Detector(await models.detector.get()), settings.speech.silence)
+    ears = Ears(Detector(await models.detector.get()), settings.speech.silence, least_pause=0)
     began = monotonic()
     async with aclosing(microphone(question, began)) as frames:
         async for frame in frames:
@@ -115,7 +109,7 @@ async def in_sequence(models, settings, question):
     return monotonic() - began - question.seconds
 
 
-async def measure(runs):
+async def reply():
     with tempfile.TemporaryDirectory() as folder:
         settings, models = Settings(port=0, data_dir=folder), LocalModels(None)
         apps = build_apps(settings, {}, models)
@@ -123,31 +117,13 @@ async def measure(runs):
             await model.get()
         voice = await models.voice(settings.speech.voice).model.get()
         questions = [record(text, voice) for text in QUESTIONS]
-        ours, theirs, gaps = [], [], []
         async with serve(settings, apps) as server, Client(server.url) as client:
             await through_callspan(client, questions[-1])  # The first use of a model is slower.
-            for run in range(1, runs + 1):
-                # Whole rounds alternate, so that neither finds its question in the model's cache.
-                results = [await through_callspan(client, question) for question in questions]
-                ours.append(statistics.mean(delay for delay, _ in results))
-                gaps += [gap for _, found in results for gap in found]
-                delays = [await in_sequence(models, settings, question) for question in questions]
-                theirs.append(statistics.mean(delays))
-                print(f"run {run}: callspan {ours[-1]:.2f} s, in sequence {theirs[-1]:.2f} s")
-    ratio = statistics.median(ours) / statistics.median(theirs)
-    print(
-        f"median: callspan {statistics.median(ours):.2f} s, in sequence "
-        f"{statistics.median(theirs):.2f} s, ratio {ratio:.2f} (target {TARGET})"
-    )
-    print(f"gaps: {len(gaps)} in {runs * len(questions)} answers, longest {max([0, *gaps]):.2f} s")
-    return ratio <= TARGET and not gaps
-
-
-@click.command(help=__doc__)
-@click.option("--runs", default=5, show_default=True, help="Each is the mean of five questions.")
-def main(runs):
-    sys.exit(0 if uvloop.run(measure(runs)) else 1)
-
-
-if __name__ == "__main__":
-    main()
+            # Whole rounds alternate, so that neither finds its question in the model's cache.
+            ours = [await through_callspan(client, question) for question in questions]
+            theirs = [await in_sequence(models, settings, question) for question in questions]
+    return {
+        "callspan: s to the first audio": statistics.mean(delay for delay, _ in ours),
+        "in sequence: s to the first audio": statistics.mean(theirs),
+        "gaps in five answers": sum(len(gaps) for _, gaps in ours),
+    }

@@ -9,6 +9,7 @@ import statistics
 
 import click
 import phone
+import reply_delay
 import speed
 import stress
 import uvloop
@@ -16,7 +17,7 @@ import uvloop
 BENCHMARKS = {
     function.__name__: function
     for function in (
-        *(speed.frames, speed.capacity, phone.phone, speed.turns, speed.start),
+        *(speed.frames, speed.capacity, phone.phone, speed.turns, speed.start, reply_delay.reply),
         *(stress.subscribers, stress.length, stress.abuse),
     )
 }
