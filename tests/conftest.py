@@ -1,3 +1,4 @@
+import gc
 import os
 from contextlib import AsyncExitStack
 from functools import cache
@@ -27,6 +28,10 @@ def pytest_collection_modifyitems(config, items):
     if not os.environ.get("REFERENCE_DIR"):
         config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("reference")])
         items[:] = [item for item in items if not item.get_closest_marker("reference")]
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Walking all the imported SDKs would stall a real-time call.
 
 
 @pytest.hookimpl(wrapper=True)

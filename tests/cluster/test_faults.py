@@ -6,10 +6,13 @@ import signal
 import subprocess
 import sys
 
+import numpy as np
 import psutil
 import pytest
 
 from callspan import Client
+from callspan.bridge.health import Health
+from callspan.bridge.store.bucket import Bucket
 from tests.harness import audio_of, eventually, text_of
 from tests.sound import noise, tone
 
@@ -91,6 +94,13 @@ async def test_a_killed_node_loses_nothing_and_its_caller_goes_on(processes, buc
     session = await cluster.front.session("counter")
     recorded, sound = await cluster.front.session(), tone(440, 5)
 
+    async def is_in_bucket():
+        [record], store = await recorded.get("/calls"), Bucket(bucket, Health())
+        names = sorted(await store.sizes_in(f"recordings/{record['id']}"))
+        data = b"".join([await store.get(name) for name in names])
+        await asyncio.sleep(0.2)
+        return sound.pcm in np.frombuffer(data[44:], np.int16)[::2].tobytes()
+
     async def answer(call, text=None):
         if text:
             await call.send(text)
@@ -106,7 +116,8 @@ async def test_a_killed_node_loses_nothing_and_its_caller_goes_on(processes, buc
         first_call = call.ready.call_id
         holder, other = await holder_and_other(cluster, "counter")
         async with recorded.via(holder).call() as doomed, other.feed("/apps/echo/events") as feed:
-            await doomed.say(sound, paced=True)
+            await doomed.blob(sound.pcm, "audio/pcm;rate=24000")
+            await eventually(is_in_bucket, 60)  # By itself, for nobody has asked for the recording.
             assert await answer(call, "b") == "2 before"
             holder.command.process.kill()
             reading = asyncio.create_task(answer(call))
@@ -116,7 +127,7 @@ async def test_a_killed_node_loses_nothing_and_its_caller_goes_on(processes, buc
             assert await reading == "4 before"
             await feed.until(lambda news: news["call"]["status"] == "cut_short")
     caller, _ = await recorded.recording()
-    assert sound.pcm[: len(sound.pcm) * 3 // 5] in caller.pcm  # All but the last two seconds.
+    assert sound.pcm in caller.pcm
     assert (await recorded.ended_call())["status"] == "cut_short"
 
 

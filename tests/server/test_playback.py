@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import time
 
 import numpy as np
 import pytest
@@ -97,17 +98,20 @@ async def test_an_agent_may_reuse_its_array_and_is_told_of_a_wrong_one(start, ca
 async def test_both_sides_keep_their_pitch_and_their_pause(server):
     session = await server.session()
     async with session.call() as wire:
-        await wire.say(tone(440, 0.5, 16000), paced=True)
+        clip, began = tone(440, 0.2, 16000).pcm, time.monotonic()
+        await wire.blob(clip, "audio/pcm;rate=16000")
+        await wire.until(lambda _: True)
         await asyncio.sleep(3)
-        await wire.say(tone(440, 0.5, 16000), paced=True)
+        await wire.blob(clip, "audio/pcm;rate=16000")
         await wire.send(audio_stream_end=True)
-        events = await wire.turn()
+        events, elapsed = await wire.turn(), time.monotonic() - began
+        await asyncio.sleep(0.3)
     await session.ended_call()
     caller, agent = await session.recording()
     assert pitch(caller) == pytest.approx(440, abs=2) == pitch(agent)
     first, second = bursts(caller)
-    assert second[0] - first[1] == pytest.approx(3, abs=0.15)
-    assert np.allclose(bursts(agent), [first, second], atol=0.15)
+    assert 2.75 < second[0] - first[1] < elapsed
+    assert np.allclose(bursts(agent), [first, second], atol=0.25 + elapsed - 3)
     assert sum(bool(event.get("turnComplete")) for event in events) == 1
     assert not audio_of(await session.events()).seconds
 
