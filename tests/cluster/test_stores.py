@@ -120,12 +120,12 @@ async def test_files_reach_another_node_while_a_call_runs_and_go_with_the_sessio
 ):
     settings = shared | {"artifact_service_uri": files}
     here, there = [await start(**settings, data_dir=tmp_path / name) for name in "ab"]
-    session, sound = await here.session(), noise(7)
+    session, sound = await here.session(), noise(4)
     saved = {"inlineData": {"data": base64.b64encode(b"\0bytes").decode()}}
     await here.json("POST", session.path + "/artifacts", {"filename": "f", "artifact": saved})
     assert await session.via(there).get("/artifacts/f") == saved
     async with session.call() as call:
-        await call.say(sound)
+        await call.blob(sound.pcm, "audio/pcm;rate=24000")
         await call.send(audio_stream_end=True)
         await call.turn()
         assert sound.pcm in (await session.via(there).recording())[0].pcm

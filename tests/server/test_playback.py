@@ -117,7 +117,7 @@ async def test_both_sides_keep_their_pitch_and_their_pause(server):
 
 
 async def test_a_running_call_can_be_downloaded_whole_or_in_ranges(server):
-    session, clip = await server.session(), noise(5)
+    session, clip = await server.session(), noise(4)
     path = session.path + "/calls/latest/recording.wav"
 
     async def download(wanted, status):
@@ -126,7 +126,7 @@ async def test_a_running_call_can_be_downloaded_whole_or_in_ranges(server):
             return await response.read()
 
     async with session.call() as wire:
-        await wire.say(clip)
+        await wire.blob(clip.pcm, "audio/pcm;rate=24000")
         await wire.send(activity_end={})
         await wire.turn()
         assert all(clip.pcm in side.pcm for side in await session.recording())
