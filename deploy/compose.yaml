@@ -2,6 +2,8 @@
 #   export POSTGRES_PASSWORD=$(openssl rand -hex 16)
 #   docker compose up --build --detach
 #   docker compose exec node1 callspan keys create --service
+name: callspan
+
 x-node: &node
   build:
     context: ..
@@ -12,6 +14,7 @@ x-node: &node
     CALLSPAN_REDIS_URL: redis://valkey
     CALLSPAN_ARTIFACT_SERVICE_URI: file:///data/files
     CALLSPAN_PUBLIC_URL: ${PUBLIC_URL:-http://localhost:8080}
+  # For your own agents, add ../agents:/agents:ro here, and `command: serve /agents`.
   volumes: [data:/data, models:/models]
   depends_on:
     postgres: { condition: service_healthy }
