@@ -1,4 +1,4 @@
-"""Tools, a delegate and a handoff. Set OPENAI_API_KEY and OPENAI_MODEL, then run:
+"""Tools, a delegate and a handoff. With the extra openai, OPENAI_API_KEY and OPENAI_MODEL, run:
 
 callspan serve examples/tools_and_team
 """

@@ -1,4 +1,4 @@
-"""An ADK agent, with nothing of callspan in it. Set GOOGLE_API_KEY, then run:
+"""An ADK agent, unchanged. Install the extra adk, set GOOGLE_API_KEY, and run:
 
 callspan serve examples/adk_agent
 """
