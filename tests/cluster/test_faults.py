@@ -117,6 +117,7 @@ async def test_a_killed_node_loses_nothing_and_its_caller_goes_on(processes, buc
         holder, other = await holder_and_other(cluster, "counter")
         async with recorded.via(holder).call() as doomed, other.feed("/apps/echo/events") as feed:
             await doomed.blob(sound.pcm, "audio/pcm;rate=24000")
+            await doomed.until(bool)  # A socket is accepted before its call is stored.
             await eventually(is_in_bucket, 60)  # By itself, for nobody has asked for the recording.
             assert await answer(call, "b") == "2 before"
             holder.command.process.kill()
