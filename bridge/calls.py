@@ -73,12 +73,12 @@ class Calls:
     recordings: Recordings
     reports: Reports
     limit: int
-    closed: bool = False
+    stopping: asyncio.Event
     _newest: dict[int, _Held] = field(default_factory=dict, init=False)
 
     async def hold(self, app: App, session: Session, options: CallOptions, link: Link) -> Failure:
         """Run a call to its end, and return how it ended."""
-        if self.closed:
+        if self.stopping.is_set():
             raise Restarting
         if not set(options.modalities) <= app.modalities:
             raise InvalidInput(

@@ -11,8 +11,8 @@ from callspan.protocols.errors import Failure, Outage
 
 from . import metrics
 from .core import Core
-from .services import Background
 from .store.sessions import SessionKey, idle_since
+from .tasks import Tasks
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ Chore = Callable[[], Awaitable[object]]
 async def doing_chores(core: Core) -> AsyncIterator[None]:
     settings = core.settings
     await core.call_log.mark_cut_short()
-    async with aclosing(Background()) as tasks:
+    async with aclosing(Tasks()) as tasks:
         tasks.start(metrics.measure_loop_lag())
         tasks.start(_every(1, core.access.sweep))
         tasks.start(_every(2, core.recordings.tidy))

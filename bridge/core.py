@@ -18,6 +18,7 @@ from .runs import Runs
 from .services import Services, open_services
 from .sessions import Sessions
 from .store.sessions import SessionKey
+from .tasks import Tasks
 
 T = TypeVar("T")
 
@@ -41,9 +42,10 @@ class Core:
             services.recordings,
         )
         leases, reports = services.leases, services.reports
+        self.stopping = asyncio.Event()
         self.sessions = Sessions(self.database, self.hub, Artifacts(self.database, services.blobs))
         self.feeds = Feeds(self.database, self.sessions, self.hub)
-        self.runs = Runs(self.sessions, leases, reports, settings.run_timeout)
+        self.runs = Runs(self.sessions, leases, reports, settings.run_timeout, self.stopping)
         self.calls = Calls(
             self.sessions,
             self.hub,
@@ -52,13 +54,14 @@ class Core:
             self.recordings,
             reports,
             settings.max_calls,
+            self.stopping,
         )
         self.call_log = CallLog(self.database, self.feeds, leases, self.recordings)
-        self.stopping = False
-        self._tasks: set[asyncio.Task[Any]] = set()
+        self.tasks = Tasks()
+        """The server waits for these when it stops."""
 
     def app(self, name: str) -> App:
-        if self.stopping:
+        if self.stopping.is_set():
             raise Restarting
         if name in self._broken:
             raise Failure(str(self._broken[name]))
@@ -68,14 +71,7 @@ class Core:
 
     async def finish(self, work: Coroutine[Any, Any, T]) -> T:
         """Do work to its end, even if the request that wants it goes away."""
-        return await asyncio.shield(self.spawn(work))
-
-    def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
-        """Start work that the server waits for when it stops."""
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        return task
+        return await asyncio.shield(self.tasks.start(work))
 
     async def delete_session(self, key: SessionKey) -> None:
         """Delete a session with all that it holds, if it exists."""
@@ -100,17 +96,17 @@ class Core:
 
     async def drain(self) -> None:
         """Take no new call or run, and wait for those under way."""
-        self.stopping = self.calls.closed = self.runs.closed = True
+        self.stopping.set()
         await self.calls.over()
         await self.runs.over()
 
     async def stop(self) -> None:
         """End every call, run and feed, keeping what they have so far."""
-        self.stopping = self.calls.closed = self.runs.closed = True
+        self.stopping.set()
         self.database.outage_seconds = 0
         await asyncio.gather(self.calls.end_all(Restarting()), self.runs.stop_all(Restarting()))
         self.hub.end_all()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self.tasks.over()
 
 
 @asynccontextmanager

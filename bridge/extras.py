@@ -6,12 +6,14 @@ from contextlib import contextmanager
 from callspan.protocols.errors import SetupError
 
 
+def install_hint(extra: str) -> str:
+    return f"In callspan's folder, run: pip install '.[{extra}]'"
+
+
 @contextmanager
 def needing(extra: str) -> Iterator[None]:
     """Cover imports from an extra, and name its install command if they fail."""
     try:
         yield
     except ModuleNotFoundError as error:
-        raise SetupError(
-            f"{error.name} is missing. In callspan's folder, run: pip install '.[{extra}]'"
-        ) from None
+        raise SetupError(f"{error.name} is missing. {install_hint(extra)}") from None

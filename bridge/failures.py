@@ -9,10 +9,14 @@ from callspan.protocols.events import Event
 log = logging.getLogger(__name__)
 
 
+def first_cause(error: BaseException) -> BaseException:
+    """Unwrap what task groups have wrapped."""
+    return first_cause(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
 def explain(error: BaseException, culprit: str = "The server") -> Failure:
     """Pass a `Failure` through. Log anything else, and return only the id of that entry."""
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
+    error = first_cause(error)
     if isinstance(error, Failure):
         return error
     reference = secrets.token_hex(4)

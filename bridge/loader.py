@@ -19,6 +19,7 @@ from callspan.protocols.errors import Failure, SetupError
 
 from .agent import Agent
 from .environment import environment_of
+from .extras import install_hint
 
 log = logging.getLogger(__name__)
 
@@ -148,5 +149,5 @@ def describe(error: BaseException, app: Path) -> str:
     if isinstance(error, SetupError):
         return f"{place}: {error}"
     if isinstance(error, ModuleNotFoundError) and error.name in ("google", "google.adk"):
-        return f"{place}: It needs the 'adk' extra. In callspan's folder, run: pip install '.[adk]'"
+        return f"{place}: It needs the 'adk' extra. {install_hint('adk')}"
     return f"{place}: {type(error).__name__}: {error}"

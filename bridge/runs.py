@@ -26,6 +26,7 @@ from .reports import Reports
 from .sessions import Sessions
 from .short_call import answer_by_call
 from .store.sessions import Session
+from .tasks import Tasks
 
 MAX_EVENTS = 200_000
 # A refusal that comes this quickly is still worth an HTTP status of its own.
@@ -145,12 +146,17 @@ class Runs:
     """Lets one run at a time hold a session, across all nodes."""
 
     def __init__(
-        self, sessions: Sessions, leases: Leases, reports: Reports, timeout: float
+        self,
+        sessions: Sessions,
+        leases: Leases,
+        reports: Reports,
+        timeout: float,
+        stopping: asyncio.Event,
     ) -> None:
         self._sessions, self._leases, self._reports = sessions, leases, reports
-        self._timeout, self.closed = timeout, False
+        self._timeout, self._stopping = timeout, stopping
         self._running: dict[int, Run] = {}
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks = Tasks()
 
     async def start(
         self, app: App, session: Session, message: Event, options: RunOptions, *, wait: float
@@ -179,18 +185,15 @@ class Runs:
 
     async def over(self) -> None:
         """Wait until this node holds no run."""
-        while self._tasks:
-            await asyncio.wait(self._tasks)
+        await self._tasks.over()
 
     async def _begin(self, app: App, session: Session, message: Event, options: RunOptions) -> Run:
-        if self.closed:
+        if self._stopping.is_set():
             raise Restarting
         run = Run(app, session, self._sessions.patient(), message.invocation_id)
         self._running[session.number] = run
         accepted: asyncio.Future[Failure | None] = asyncio.Future()
-        task = asyncio.create_task(self._hold(run, message, options, accepted))
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
+        self._tasks.start(self._hold(run, message, options, accepted))
         if refusal := await asyncio.shield(accepted):
             raise refusal
         return run

@@ -1,15 +1,13 @@
 """What the core stands on. The settings' addresses alone choose between this process and others."""
 
-import asyncio
 import hashlib
 import logging
 import os
 import tempfile
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 from urllib.parse import unquote
 
 from callspan.protocols.errors import SetupError
@@ -26,6 +24,7 @@ from .store import keys
 from .store.blobs import Blobs, Folder
 from .store.database import Database
 from .store.engines import MEMORY
+from .tasks import Tasks
 from .tickets import Tickets
 
 log = logging.getLogger(__name__)
@@ -42,23 +41,6 @@ class Services:
     leases: Leases
     tickets: Tickets
     reports: Reports
-
-
-class Background:
-    """Owns tasks that are cancelled when its block ends."""
-
-    def __init__(self) -> None:
-        self._tasks: set[asyncio.Task[None]] = set()
-
-    def start(self, work: Coroutine[Any, Any, None]) -> None:
-        self._tasks.add(task := asyncio.create_task(work))
-        task.add_done_callback(self._tasks.discard)
-
-    async def aclose(self) -> None:
-        while self._tasks:
-            for task in self._tasks:
-                task.cancel()
-            await asyncio.wait(self._tasks, timeout=1)
 
 
 @asynccontextmanager
@@ -121,7 +103,7 @@ async def _join_nodes(
         from .cluster.relay import BusRelay
         from .cluster.tickets import SharedTickets
     # Named after the database, so that two installations on one Redis never hear each other.
-    bus, tasks = Bus(settings.redis_url, await _identity(database), health), Background()
+    bus, tasks = Bus(settings.redis_url, await _identity(database), health), Tasks()
     stack.push_async_callback(bus.close)
     stack.push_async_callback(tasks.aclose)
     hub.relay, leases = BusRelay(bus, hub), SharedLeases(bus, tasks.start)

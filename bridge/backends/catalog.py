@@ -13,11 +13,11 @@ from ..agent import Agent, App
 from ..app_settings import AppSettings
 from ..config import Settings
 from ..environment import environment_of
-from ..extras import needing
+from ..extras import install_hint, needing
 from ..loader import Source, report
 from .adk.stored import mention_local_stores
 from .echo import echo
-from .local.models import INSTALL_HINT, LocalModels, is_installed
+from .local.models import LocalModels, is_installed
 from .speech import Seats, Speaker
 
 log = logging.getLogger(__name__)
@@ -67,7 +67,7 @@ def _declared(settings: Settings, found: Mapping[str, object]) -> dict[str, AppS
             assistant = settings.apps.get("assistant", AppSettings())
             declared["assistant"] = assistant.model_copy(update={"backend": "local"})
         else:
-            log.info("The assistant needs the 'local' extra. %s", INSTALL_HINT)
+            log.info("The assistant needs the 'local' extra. %s", install_hint("local"))
     if both := declared.keys() & found.keys():
         raise SetupError(f"The app {min(both)} is in the folder, so it cannot have a backend too.")
     for name in settings.apps.keys() - declared.keys():

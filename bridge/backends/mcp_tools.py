@@ -16,8 +16,9 @@ from callspan.protocols.wire import Json
 
 from ..agent import Turn
 from ..extras import needing
+from ..failures import first_cause
 from ..tools import Tool
-from .upstream import api_key, first_cause
+from .upstream import api_key
 
 if TYPE_CHECKING:
     from mcp import Client

@@ -51,10 +51,6 @@ def key_for(base_url: str | None, variable: str | None, *vendors_variables: str)
     return None if base_url else api_key(*vendors_variables)
 
 
-def first_cause(error: BaseException) -> BaseException:
-    return first_cause(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
-
-
 class Service:
     """Words the failures of one service. The client learns the kind, and the log the detail."""
 

@@ -85,8 +85,7 @@ async def synthesize(text: str) -> Frame:
 
 @cache
 def _models() -> "LocalModels":
-    from ..backends.local.models import INSTALL_HINT, LocalModels, is_installed
+    from ..backends.local.models import LocalModels, require
 
-    if not is_installed():
-        raise SetupError(f"Speaking words needs the 'local' extra. {INSTALL_HINT}")
+    require("local", "Speaking words")
     return LocalModels(None)

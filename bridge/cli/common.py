@@ -13,6 +13,7 @@ from callspan.audio.wav import UnreadableAudio
 from callspan.protocols.errors import ClientError, SetupError
 
 from ..client import DEFAULT_URL
+from ..failures import first_cause
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -69,9 +70,7 @@ def one_line_errors() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        cause: BaseException = error
-        while isinstance(cause, BaseExceptionGroup):
-            cause = cause.exceptions[0]
+        cause = first_cause(error)
         if isinstance(cause, _EXPECTED):
             raise click.ClickException(str(cause)) from None
         if isinstance(cause, OSError) and cause.filename:

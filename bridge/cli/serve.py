@@ -118,7 +118,7 @@ def _stop_signal(server: Server) -> asyncio.Event:
             loop.remove_reader(parent.sentinel)
         log.info("Stopping. Calls get %g s to end.", core.settings.drain_seconds)
         loop.call_later(core.settings.drain_seconds, stop.set)
-        core.spawn(server.drain()).add_done_callback(lambda _: stop.set())
+        core.tasks.start(server.drain()).add_done_callback(lambda _: stop.set())
 
     with suppress(NotImplementedError):  # On Windows, Ctrl-C cancels the main task instead.
         loop.add_signal_handler(signal.SIGINT, stop.set)

@@ -10,6 +10,7 @@ from callspan.protocols.telephony.audiosocket import AudioSocketDialect
 
 from ..core import Core
 from ..failures import explain
+from ..tasks import Tasks
 from .desk import Desk
 from .link import PhoneLink
 from .playback import PacedPlayback
@@ -51,7 +52,7 @@ async def listen(core: Core) -> AsyncIterator[int]:
     """Take calls until the block ends, and give the port."""
     settings, desk = core.settings, Desk(core, "audiosocket")
     strangers: set[asyncio.StreamWriter] = set()
-    tasks: set[asyncio.Task[None]] = set()
+    tasks = Tasks()
 
     async def take_call(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         dialect = AudioSocketDialect()
@@ -75,8 +76,7 @@ async def listen(core: Core) -> AsyncIterator[int]:
             writer.close()
             return
         strangers.add(writer)
-        tasks.add(task := asyncio.create_task(take_call(reader, writer)))
-        task.add_done_callback(tasks.discard)
+        tasks.start(take_call(reader, writer))
 
     host, port = settings.audiosocket_host, settings.audiosocket_port
     try:
@@ -91,4 +91,4 @@ async def listen(core: Core) -> AsyncIterator[int]:
         server.close()
         for writer in strangers:
             writer.close()
-        await asyncio.gather(*tasks)
+        await tasks.over()

@@ -49,7 +49,7 @@ async def _hold(request: web.Request, connection: sockets.Connection) -> Failure
                 held.dialect.check_state = caller.check_state
                 return await held.carry(connection, address)
         link = ResumableLink(connection, dialect, core.settings.resume_seconds)
-        core.spawn(_hold_resumably(request, app, session, options, link))
+        core.tasks.start(_hold_resumably(request, app, session, options, link))
         return await asyncio.shield(link.first_retired)
 
 

@@ -14,8 +14,8 @@ routes = Routes("Operations")
 async def ready(request: web.Request) -> web.Response:
     """Say whether to send calls here. It is 503 while draining or without the database."""
     core = core_of(request)
-    if core.stopping or not await core.database.answers():
-        status = "draining" if core.stopping else "unavailable"
+    if core.stopping.is_set() or not await core.database.answers():
+        status = "draining" if core.stopping.is_set() else "unavailable"
         return respond({"status": status, "services": core.health}, 503)
     # All nodes lose Redis at once. If all then dropped out, nobody would answer.
     status = "ready" if all(core.health.values()) else "degraded"

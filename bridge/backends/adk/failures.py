@@ -11,8 +11,9 @@ from websockets import ConnectionClosed
 from callspan.protocols.errors import UpstreamFailed
 from callspan.protocols.speech_model import status_of_close
 
+from ...failures import first_cause
 from ..live.dial import explain_close
-from ..upstream import Service, first_cause
+from ..upstream import Service
 
 _MODEL = Service("The agent's model")
 _LOWEST_CLOSE_CODE = 1000

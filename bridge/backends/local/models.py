@@ -7,6 +7,7 @@ from typing import Any
 
 from callspan.protocols.errors import SetupError
 
+from ...extras import install_hint
 from . import silero
 from .files import ModelFiles
 from .llama import Llama
@@ -15,8 +16,6 @@ from .moonshine import Moonshine
 from .piper import Piper
 from .whisper import Whisper
 
-_INSTALL = "In callspan's folder, run: pip install '.[{}]'"
-INSTALL_HINT = _INSTALL.format("local")
 # Only looked for, because importing them is left to the threads that load the models.
 _MODULES = {
     "local": ("onnxruntime", "piper", "xllamacpp"),
@@ -31,7 +30,7 @@ def is_installed(extra: str = "local") -> bool:
 
 def require(extra: str, what: str) -> None:
     if not is_installed(extra):
-        raise SetupError(f"{what} needs the '{extra}' extra. {_INSTALL.format(extra)}")
+        raise SetupError(f"{what} needs the '{extra}' extra. {install_hint(extra)}")
 
 
 class LocalModels:
