@@ -25,6 +25,7 @@ _TIMEOUTS = {"connect_timeout": 5, "tcp_user_timeout": 10_000, "keepalives_idle"
 
 @dataclass(frozen=True)
 class Engine:
+    kind: str
     name: str
     """Says which database this is, without a password."""
     connect: Callable[[], Connection]
@@ -34,7 +35,6 @@ class Engine:
     """Queries are written with `?`, and with `FOR UPDATE` where a row must be locked."""
     tables: str
     migration_lock: str
-    alembic_url: str
     error: type[Exception]
     outages: tuple[type[Exception], ...] = ()
 
@@ -53,6 +53,7 @@ def engine_for(uri: str) -> Engine:
 
 def _sqlite(path: Path | None) -> Engine:
     return Engine(
+        kind="sqlite",
         name=str(path),
         connect=partial(_connect_to_sqlite, path),
         connections=1,
@@ -61,7 +62,6 @@ def _sqlite(path: Path | None) -> Engine:
         translate=lambda sql: sql.removesuffix(" FOR UPDATE"),
         tables="SELECT name FROM sqlite_master WHERE type = 'table'",
         migration_lock="SELECT 1",  # The transaction has locked everything.
-        alembic_url="sqlite://",
         error=sqlite3.Error,
     )
 
@@ -94,6 +94,7 @@ def _postgres(uri: str) -> Engine:
             "Write session_service_uri as postgresql://USER:PASSWORD@HOST/NAME."
         ) from None
     return Engine(
+        kind="postgresql",
         name=address.get("dbname", "on PostgreSQL"),
         connect=partial(psycopg.connect, autocommit=True, client_encoding="utf8", **address),
         connections=8,
@@ -101,7 +102,6 @@ def _postgres(uri: str) -> Engine:
         translate=lambda sql: sql.replace("?", "%s"),
         tables="SELECT tablename FROM pg_tables WHERE schemaname = current_schema()",
         migration_lock="SELECT pg_advisory_xact_lock(hashtext('callspan'))",
-        alembic_url="postgresql+psycopg://",
         error=psycopg.Error,
         outages=(psycopg.OperationalError,),
     )

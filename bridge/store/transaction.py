@@ -37,6 +37,11 @@ class Transaction:
         columns = f"({', '.join(row)}) VALUES ({marks(len(row))})"
         return self.change(f"INSERT INTO {table} {columns} ON CONFLICT DO NOTHING", *row.values())
 
+    def run_script(self, sql: str) -> None:
+        """SQLite's own `executescript` would end the transaction first."""
+        for statement in sql.split(";\n")[:-1]:
+            self.connection.execute(statement)
+
     def tables(self) -> list[str]:
         return self.column(self.engine.tables)
 

@@ -16,7 +16,7 @@ from callspan.bridge.store.engines import engine_for
 from callspan.bridge.store.transaction import Transaction
 from callspan.protocols.errors import SetupError
 from callspan.protocols.records import CallRecord
-from tests.harness import Session, eventually, text_of
+from tests.harness import Session, audio_of, eventually, text_of
 from tests.processes import output_of
 from tests.sound import noise
 
@@ -42,6 +42,11 @@ async def test_servers_that_start_together_migrate_once(uri):
     found = await databases[0].run(Transaction.column, "SELECT version_num FROM callspan_version")
     assert found == [migrations.VERSION]
     await asyncio.gather(*(database.close() for database in databases))
+
+
+def test_a_new_database_gets_what_the_migrations_would_make():
+    for kind, path in migrations.FROM_SCRATCH.items():
+        assert path.read_text() == migrations.upgrade_script(kind), "See docs/architecture.md."
 
 
 async def test_a_session_outlives_the_server(start, uri):
@@ -90,7 +95,9 @@ async def test_the_adk_conformance_checks_pass_on_postgres(start, postgres, refe
 async def test_the_first_format_opens_whole(start, uri):
     with closing((engine := engine_for(uri)).connect()) as connection:
         connection.execute(engine.begin)
-        migrations.migrate(Transaction(connection, engine), to="0001")
+        Transaction(connection, engine).run_script(
+            migrations.upgrade_script(engine.kind, to="0001")
+        )
         for statement in FIRST_FORMAT.read_text().splitlines()[1:]:
             connection.execute(statement)
         connection.commit()
@@ -136,6 +143,30 @@ async def test_files_reach_another_node_while_a_call_runs_and_go_with_the_sessio
     await there.json("GET", session.path + "/artifacts/f", status=404)
     with pytest.raises(Exception, match="no recording"):
         await here.core.recordings.open(CallRecord.parse(record))
+
+
+async def test_a_call_goes_on_without_its_bucket_and_the_recording_follows(
+    start, seaweed, bucket, tmp_path
+):
+    server, sound = await start(artifact_service_uri=bucket), noise(1)
+    session = await server.session()
+    async with session.call() as call:
+        await asyncio.to_thread(seaweed.stop)
+        try:
+            await call.blob(sound.pcm, "audio/pcm;rate=24000")
+            await call.send(audio_stream_end=True)
+            assert audio_of(await call.turn()).pcm == sound.pcm
+            await call.send(close=True)
+            assert not (await session.ended_call()).get("recordingError")
+
+            async def is_degraded():
+                return (await server.json("GET", "/ready"))["status"] == "degraded"
+
+            await eventually(is_degraded)
+        finally:
+            await asyncio.to_thread(seaweed.start)
+    await eventually(lambda: not list(tmp_path.rglob("*.wav")), 60)
+    assert sound.pcm in (await session.recording())[0].pcm
 
 
 async def test_retention_deletes_only_what_has_been_idle(start, uri, tmp_path):

@@ -1,6 +1,7 @@
 """Brings the tables up to date. The files in `versions` are the schema."""
 
 import io
+from pathlib import Path
 
 from callspan.protocols.errors import SetupError
 
@@ -8,23 +9,28 @@ from ..transaction import Transaction
 
 VERSION = "0001"
 VERSION_TABLE = "callspan_version"
+# Alembic wrote these, so that a first start need not load it, which would double its time.
+FROM_SCRATCH = {kind: Path(__file__).with_name(f"{kind}.sql") for kind in ("sqlite", "postgresql")}
 
 
-def migrate(db: Transaction, to: str = VERSION) -> None:
+def migrate(db: Transaction) -> None:
     db.rows(db.engine.migration_lock)  # Nodes that start together take turns.
     found = VERSION_TABLE in db.tables() and db.value(f"SELECT version_num FROM {VERSION_TABLE}")
-    if found == to:
-        return
-    if found and found > to:
+    if not found:
+        db.run_script(FROM_SCRATCH[db.engine.kind].read_text())
+    elif found < VERSION:
+        db.run_script(upgrade_script(db.engine.kind, since=found))
+    elif found > VERSION:
         raise SetupError("a newer callspan wrote it")
-    # Imported late, because most starts have nothing to migrate.
+
+
+def upgrade_script(kind: str, since: str = "base", to: str = VERSION) -> str:
+    """Alembic only writes the SQL, for it has to run inside the transaction that holds the lock."""
     from alembic import command
     from alembic.config import Config
 
-    statements = io.StringIO()
-    config = Config(output_buffer=statements, attributes={"url": db.engine.alembic_url})
+    script = io.StringIO()
+    config = Config(output_buffer=script, attributes={"kind": kind})
     config.set_main_option("script_location", f"{__package__}:")
-    # Alembic writes the SQL and we run it, inside the transaction that holds the lock.
-    command.upgrade(config, f"{found or 'base'}:{to}", sql=True)
-    for statement in statements.getvalue().split(";\n")[:-1]:
-        db.connection.execute(statement)
+    command.upgrade(config, f"{since}:{to}", sql=True)
+    return "".join(f"{line.rstrip()}\n" for line in script.getvalue().strip().splitlines())

@@ -1,9 +1,13 @@
-"""Alembic runs this for `migrate`."""
+"""Alembic runs this for `upgrade_script`."""
 
 from alembic import context
 
 from callspan.bridge.store.migrations import VERSION_TABLE
 
-url = context.config.attributes["url"]
-context.configure(url=url, version_table=VERSION_TABLE, transactional_ddl=False, literal_binds=True)
+context.configure(
+    dialect_name=context.config.attributes["kind"],
+    version_table=VERSION_TABLE,
+    transactional_ddl=False,
+    literal_binds=True,
+)
 context.run_migrations()

@@ -53,10 +53,10 @@ def upgrade() -> None:
         sa.Column("live", sa.Boolean, nullable=False),
         # The session's newest event when the call began.
         sa.Column("after_event", sa.Integer, nullable=False),
-        sa.Index("callspan_calls_by_session", "session"),
-        sa.Index("callspan_calls_by_app", "app", "started"),
-        sa.Index("callspan_calls_by_live", "live"),
     )
+    op.create_index("callspan_calls_by_session", "callspan_calls", ["session"])
+    op.create_index("callspan_calls_by_app", "callspan_calls", ["app", "started"])
+    op.create_index("callspan_calls_by_live", "callspan_calls", ["live"])
     op.create_table(
         "callspan_artifacts",
         # A `user:` artifact has an empty session id, and an upload an empty app too.
@@ -79,5 +79,5 @@ def upgrade() -> None:
         _session(),
         *_times("at"),
         *_texts("request_id", "action", "body"),
-        sa.Index("callspan_audit_by_session", "session"),
     )
+    op.create_index("callspan_audit_by_session", "callspan_audit", ["session"])
