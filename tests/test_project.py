@@ -7,6 +7,7 @@ import sys
 import zipfile
 from pathlib import Path
 
+import callspan
 from callspan.bridge.config import Settings
 
 ROOT = Path(__file__).parents[1]
@@ -27,6 +28,10 @@ def test_the_wheel_holds_every_source_file_and_the_console(tmp_path):
         assert {f"callspan/{p.relative_to(tmp_path)}" for p in files} - set(
             wheel.namelist()
         ) == set()
+
+
+def test_every_public_name_can_be_imported():
+    assert [name for name in dir(callspan) if not hasattr(callspan, name)] == []
 
 
 def test_every_link_in_the_docs_leads_somewhere():

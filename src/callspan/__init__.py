@@ -3,23 +3,22 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from .audio.frame import Frame
-from .bridge.agent import Agent, Turn
-from .bridge.call import Call
-from .bridge.client import Client
-from .bridge.tools import Setting, Tool, tool
-from .protocols.errors import CallClosed, ClientError
-from .protocols.events import Blob, Event, Part, Signal
-from .protocols.questions import Form, Option, Question
-
 if TYPE_CHECKING:
+    from .audio.frame import Frame
+    from .bridge.agent import Agent, Turn
     from .bridge.backends.adk.remote import remote_adk_agent
     from .bridge.backends.chat.agent import chat_agent
     from .bridge.backends.live.agents import gemini_agent, realtime_agent
     from .bridge.backends.mcp_tools import MCPTools
     from .bridge.backends.openai_api import OpenAIChat
     from .bridge.builtin_tools import ask_user, hang_up
+    from .bridge.call import Call
+    from .bridge.client import Client
     from .bridge.phone.transfer import transfer, transfer_call
+    from .bridge.tools import Setting, Tool, tool
+    from .protocols.errors import CallClosed, ClientError
+    from .protocols.events import Blob, Event, Part, Signal
+    from .protocols.questions import Form, Option, Question
 
 __all__ = [
     "Agent",
@@ -51,22 +50,33 @@ __all__ = [
     "transfer_call",
 ]
 
-# Imported on first use, so that a server starts without the backends that it does not serve.
-_LAZY = {
-    "MCPTools": "backends.mcp_tools",
-    "OpenAIChat": "backends.openai_api",
-    "ask_user": "builtin_tools",
-    "chat_agent": "backends.chat.agent",
-    "gemini_agent": "backends.live.agents",
-    "hang_up": "builtin_tools",
-    "realtime_agent": "backends.live.agents",
-    "remote_adk_agent": "backends.adk.remote",
-    "transfer": "phone.transfer",
-    "transfer_call": "phone.transfer",
+# Each is imported on first use, so that a command loads only what it needs.
+_NAMES = {
+    ".audio.frame": ("Frame",),
+    ".bridge.agent": ("Agent", "Turn"),
+    ".bridge.backends.adk.remote": ("remote_adk_agent",),
+    ".bridge.backends.chat.agent": ("chat_agent",),
+    ".bridge.backends.live.agents": ("gemini_agent", "realtime_agent"),
+    ".bridge.backends.mcp_tools": ("MCPTools",),
+    ".bridge.backends.openai_api": ("OpenAIChat",),
+    ".bridge.builtin_tools": ("ask_user", "hang_up"),
+    ".bridge.call": ("Call",),
+    ".bridge.client": ("Client",),
+    ".bridge.phone.transfer": ("transfer", "transfer_call"),
+    ".bridge.tools": ("Setting", "Tool", "tool"),
+    ".protocols.errors": ("CallClosed", "ClientError"),
+    ".protocols.events": ("Blob", "Event", "Part", "Signal"),
+    ".protocols.questions": ("Form", "Option", "Question"),
 }
 
 
 def __getattr__(name: str) -> object:
-    if name not in _LAZY:
-        raise AttributeError(f"module 'callspan' has no attribute {name!r}")
-    return getattr(import_module(f".bridge.{_LAZY[name]}", __name__), name)
+    for module, names in _NAMES.items():
+        if name in names:
+            globals()[name] = value = getattr(import_module(module, __name__), name)
+            return value
+    raise AttributeError(f"module 'callspan' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__
