@@ -30,5 +30,9 @@ class Leases:
         if answer := self._held.get(name):
             await answer(request)
 
+    async def is_held(self, name: str) -> bool:
+        return name in self._held
+
     async def vacant(self, names: list[str]) -> list[str]:
+        """Return those that are certain to have no holder."""
         return [name for name in names if name not in self._held]

@@ -175,6 +175,10 @@ class Runs:
             if monotonic() >= deadline:
                 raise _Busy
 
+    async def is_running(self, session: Session) -> bool:
+        """Say whether any node is answering in the session."""
+        return await self._leases.is_held(_lease(session))
+
     async def stop(self, session: Session, request: str = STOP) -> None:
         await self._leases.ask(_lease(session), request, _STOP_PATIENCE)
 

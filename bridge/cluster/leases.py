@@ -72,6 +72,12 @@ class SharedLeases(Leases):
         stamp = await self._bus.command("GET", self._bus.prefix + name)
         return await self._ask_node(stamp, name, request, patience)
 
+    async def is_held(self, name: str) -> bool:
+        with suppress(Outage):
+            if await self._bus.command("EXISTS", self._bus.prefix + name):
+                return True
+        return await super().is_held(name)
+
     async def vacant(self, names: list[str]) -> list[str]:
         names, up_since = await super().vacant(names), self._bus.up_since
         # After an outage, the other nodes need a moment to put their leases back.

@@ -74,6 +74,8 @@ async def test_a_run_is_busy_for_and_stopped_by_the_other_node(nodes):
     body = session.address | {"new_message": message("go"), "streaming": True}
     async with here.feed("/run_sse", "POST", json=body) as feed:
         await feed.next()
+        [found] = await there.core.sessions.of_user("user")
+        assert await there.core.runs.is_running(found)
         query = {"agent_name": "endless", "query": "too", "conversation_id": 1}
         async with there.feed("/nb/v1/chat/run", "POST", json=query) as refused:
             assert refused.response.headers["X-Stream-Status"] == "conflict"
