@@ -8,20 +8,16 @@ import numpy as np
 import pytest
 
 from callspan import Agent, Event, Frame, Signal
+from tests.counting import COUNT, count_to_ten, counted_by
 from tests.harness import audio_of, eventually, lines_of, text_of
 from tests.sound import bursts, noise, pitch, tone
-
-COUNT = "one two three four five six seven eight nine ten"
 
 
 def counting_agent(heard):
     """Says ten words in ten seconds, all sent at once, and stops when the caller speaks."""
 
     async def live(call):
-        for word in COUNT.split():
-            await call.send(Event.spoken(f"{word} "))
-            await call.send(tone(440, 1))
-        await call.send(Event(turn_complete=True))
+        await count_to_ten(call)
         async for item in call.listen(16000):
             if item is Signal.ACTIVITY_START:
                 heard.append(call.interrupt())
@@ -47,7 +43,7 @@ async def test_an_interruption_empties_the_queue_and_keeps_what_was_heard(start)
     assert [bool(event.get("interrupted")) for event in cut[-3:]] == [True, True, False]
     assert (text_of(after), len(after)) == ("next", 2)
     line = (await session.transcript())[0]
-    assert line["text"].split() == COUNT.split()[: round(heard[0])]
+    assert line["text"].split() == counted_by(heard[0])
     assert line["interrupted"]
     assert lines_of(await session.events(), "output") == [line["text"]]
     [(began, ended)] = bursts((await session.recording())[1])

@@ -9,18 +9,10 @@ from callspan import Agent, Event, Frame
 from callspan.audio import wav
 from callspan.audio.resample import resample
 from callspan.protocols.telephony.far_end import Order
+from tests.counting import count_to_ten, counted_by
 from tests.harness import eventually
 from tests.sound import bursts, joined, pitch, tone, word_error_rate, words
 from tests.telephony.phones import on_every_carrier
-
-COUNT = "one two three four five six seven eight nine ten"
-
-
-async def count_to_ten(call):
-    for word in COUNT.split():
-        await call.send(Event.spoken(f"{word} "))
-        await call.send(tone(440, 1))
-    await call.send(Event(turn_complete=True))
 
 
 async def test_audio_keeps_its_pitch_on_the_line_and_in_the_recording(exchange):
@@ -127,10 +119,7 @@ async def test_a_long_reply_is_paced_and_an_interruption_keeps_what_was_heard(ex
             reply = joined(*(item for item in after if isinstance(item, Frame)))
             assert (reply.seconds, pitch(reply)) == pytest.approx((0.3, 1000), rel=0.01)
         line = (await phone.session.transcript())[0]
-        assert (line["text"].split(), line["interrupted"]) == (
-            COUNT.split()[: round(seconds)],
-            True,
-        )
+        assert (line["text"].split(), line["interrupted"]) == (counted_by(seconds), True)
 
     heard = {}
     await on_every_carrier(await exchange(Agent("a", live=live)), check, "a")
