@@ -13,13 +13,13 @@ before the answer's last frame has come.
 import asyncio
 import statistics
 import tempfile
-from contextlib import aclosing
+from contextlib import aclosing, asynccontextmanager, suppress
 from time import monotonic
 
 import numpy as np
 from piper import SynthesisConfig
 
-from callspan import Client, Frame
+from callspan import CallClosed, Client, Frame
 from callspan.audio import vad
 from callspan.audio.resample import resample
 from callspan.bridge.backends.catalog import build_apps
@@ -43,6 +43,7 @@ FRAME_SECONDS = 0.02
 SILENCE = Frame.silence(FRAME_SECONDS, vad.RATE)
 # Shorter than any player's own buffer.
 NEGLIGIBLE_GAP = 0.02
+MODELS = LocalModels(None)
 
 
 def record(text, voice):
@@ -75,55 +76,83 @@ async def through_callspan(client, question):
     async with client.call("assistant", await client.create_session("assistant")) as call:
         began = monotonic()
         speaking = asyncio.create_task(speak())
-        async for item in call:
-            now = monotonic()
-            if isinstance(item, Frame):
-                first, played_until = first or now, played_until or now
-                gaps += [now - played_until] * (now - played_until > NEGLIGIBLE_GAP)
-                played_until = max(played_until, now) + item.seconds
-            elif item.turn_complete:
-                break
-        speaking.cancel()
-        await asyncio.wait([speaking])
+        try:
+            async for item in call:
+                now = monotonic()
+                if isinstance(item, Frame):
+                    first, played_until = first or now, played_until or now
+                    gaps += [now - played_until] * (now - played_until > NEGLIGIBLE_GAP)
+                    played_until = max(played_until, now) + item.seconds
+                elif item.turn_complete:
+                    break
+        finally:
+            speaking.cancel()
+            await asyncio.gather(speaking, return_exceptions=True)
     return first - began - question.seconds, gaps
 
 
-async def in_sequence(models, settings, question):
-    ears = Ears(Detector(await models.detector.get()), settings.speech.silence, least_pause=0)
+async def in_sequence(question):
+    speech = Settings().speech
+    ears = Ears(Detector(await MODELS.detector.get()), speech.silence, least_pause=0)
     began = monotonic()
     async with aclosing(microphone(question, began)) as frames:
         async for frame in frames:
             if vad.Change.ENDED in [change async for change in ears.hear(frame, 0)]:
                 break
-    text = await models.recognizer.transcribe(ears.endpointer.take())
+    text = await MODELS.recognizer.transcribe(ears.endpointer.take())
     messages = [{"role": "system", "content": INSTRUCTIONS}, {"role": "user", "content": text}]
-    clauses, completion = Clauses(), Completion(models.language_model(None))
+    clauses, completion = Clauses(), Completion(MODELS.language_model(None))
     async with aclosing(completion.stream({"messages": messages})) as parts:
         async for part in parts:
             if clause := next(clauses.push(part.text), None):
                 break
         else:
             clause = next(clauses.flush())
-    async with aclosing(models.voice(settings.speech.voice).speak(clause)) as audio:
+    async with aclosing(MODELS.voice(speech.voice).speak(clause)) as audio:
         await anext(audio)
     return monotonic() - began - question.seconds
 
 
-async def reply():
+@asynccontextmanager
+async def assistant(**speech):
+    """Give a client of a server whose models are warm, and the recorded questions."""
     with tempfile.TemporaryDirectory() as folder:
-        settings, models = Settings(port=0, data_dir=folder), LocalModels(None)
-        apps = build_apps(settings, {}, models)
-        for model in models.in_use:
+        settings = Settings(port=0, data_dir=folder, speech=speech)
+        apps = build_apps(settings, {}, MODELS)
+        for model in MODELS.in_use:
             await model.get()
-        voice = await models.voice(settings.speech.voice).model.get()
+        voice = await MODELS.voice(settings.speech.voice).model.get()
         questions = [record(text, voice) for text in QUESTIONS]
         async with serve(settings, apps) as server, Client(server.url) as client:
             await through_callspan(client, questions[-1])  # The first use of a model is slower.
-            # Whole rounds alternate, so that neither finds its question in the model's cache.
-            ours = [await through_callspan(client, question) for question in questions]
-            theirs = [await in_sequence(models, settings, question) for question in questions]
+            yield client, questions
+
+
+async def reply():
+    async with assistant() as (client, questions):
+        # Whole rounds alternate, so that neither finds its question in the model's cache.
+        ours = [await through_callspan(client, question) for question in questions]
+        theirs = [await in_sequence(question) for question in questions]
     return {
         "callspan: s to the first audio": statistics.mean(delay for delay, _ in ours),
         "in sequence: s to the first audio": statistics.mean(theirs),
         "gaps in five answers": sum(len(gaps) for _, gaps in ours),
     }
+
+
+async def crowd():
+    """Ten callers ask at the same moment, with the default limit and with one that takes all."""
+
+    async def ask(client, question):
+        with suppress(CallClosed):
+            return (await through_callspan(client, question))[0]
+
+    figures = {}
+    for label, speech in (("default limit", {}), ("no limit", {"max_calls": 10})):
+        async with assistant(**speech) as (client, questions):
+            answers = await asyncio.gather(*(ask(client, question) for question in questions * 2))
+        delays = list(filter(None, answers))
+        figures[f"{label}: callers served"] = len(delays)
+        figures[f"{label}: s to the first audio, median"] = statistics.median(delays)
+        figures[f"{label}: s to the first audio, longest"] = max(delays)
+    return figures

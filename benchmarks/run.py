@@ -18,7 +18,7 @@ BENCHMARKS = {
     function.__name__: function
     for function in (
         *(speed.frames, speed.capacity, phone.phone, speed.turns, speed.start, reply_delay.reply),
-        *(stress.subscribers, stress.length, stress.abuse),
+        *(stress.subscribers, stress.length, stress.abuse, reply_delay.crowd),
     )
 }
 

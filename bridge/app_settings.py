@@ -1,6 +1,7 @@
 """The settings that say what is served: apps, and the speech models that give them a voice."""
 
 import os
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
@@ -22,9 +23,15 @@ def _check_variable(name: str) -> str:
     return name
 
 
+def _check_language(code: str) -> str:
+    if not re.fullmatch("[a-z]{2,3}|auto", code):
+        raise ValueError("write a code without a region, such as en or zh, or auto")
+    return code
+
+
 Url = Annotated[str, AfterValidator(_check_url)]
 Variable = Annotated[str, AfterValidator(_check_variable)]
-Language = Annotated[str, Field(pattern=r"^([a-z]{2,3}|auto)$")]
+Language = Annotated[str, AfterValidator(_check_language)]
 Seconds = Annotated[float, Field(gt=0)]
 
 

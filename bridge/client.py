@@ -189,7 +189,9 @@ class Client:
                 if not response.ok:
                     is_json = response.content_type == "application/json"
                     detail = (await response.json()).get("detail") if is_json else None
-                    raise ClientError(str(detail or response.reason), response.status)
+                    if detail in (None, response.reason):  # The address is probably wrong.
+                        detail = f"{url.with_query(None)} answered: {response.reason}."
+                    raise ClientError(str(detail), response.status)
                 yield response
         except (aiohttp.ClientError, TimeoutError) as error:
             raise self._unreachable() from error

@@ -14,6 +14,7 @@ from pydantic import (
     Field,
     ValidationError,
 )
+from pydantic_core import ErrorDetails
 from pydantic_settings import (
     BaseSettings,
     InitSettingsSource,
@@ -26,6 +27,7 @@ from pydantic_settings import (
 from callspan.protocols.errors import SetupError
 
 from .app_settings import NAMES, ServedSettings
+from .environment import read_variables
 from .phone_settings import PhoneSettings
 
 FILE_NAME = "callspan.toml"
@@ -124,10 +126,13 @@ class Settings(ServedSettings, PhoneSettings):
 def load_settings(file: Path | None = None, **flags: Any) -> Settings:
     """Read all sources, and refuse anything unknown or wrong by its name."""
     given = {name: value for name, value in flags.items() if value not in (None, ())}
+    _adopt_variables(".")
+    agents_dir = given.get("agents_dir") or os.environ.get(f"{_PREFIX}AGENTS_DIR")
     if file is None:
-        nearby = (Path(folder) / FILE_NAME for folder in (".", given.get("agents_dir", ".")))
+        nearby = (Path(folder).expanduser() / FILE_NAME for folder in (".", agents_dir or "."))
         file = next(filter(Path.is_file, nearby), None)
     from_file = _read(file) if file else {}
+    _adopt_variables(agents_dir or from_file.get("agents_dir", "."))
     _check_variables()
 
     class Layered(Settings):
@@ -147,12 +152,16 @@ def load_settings(file: Path | None = None, **flags: Any) -> Settings:
     except SettingsError as error:
         raise SetupError(f"Wrong setting: {error}.") from None
     except ValidationError as error:
-        problem = error.errors()[0]
-        name = ".".join(map(str, problem["loc"]))
-        if problem["type"] == "extra_forbidden":
-            known = [*Settings.model_fields, *NAMES]
-            raise SetupError(f"Unknown setting {name}.{_hint(problem['loc'][-1], known)}") from None
-        raise SetupError(f"Wrong setting {name}: {problem['msg']}.") from None
+        raise SetupError(_describe(error.errors()[0])) from None
+
+
+def _describe(problem: ErrorDetails) -> str:
+    name = ".".join(map(str, problem["loc"]))
+    if problem["type"] != "extra_forbidden":
+        return f"Wrong setting {name}: {problem['msg'].removeprefix('Value error, ')}."
+    if (last := problem["loc"][-1]) in Settings.model_fields:
+        return f"Unknown setting {name}. Move {last} above the file's first [table]."
+    return f"Unknown setting {name}.{_hint(last, [*Settings.model_fields, *NAMES])}"
 
 
 def _read(file: Path) -> dict[str, Any]:
@@ -168,6 +177,13 @@ def _read(file: Path) -> dict[str, Any]:
         if name.endswith("_dir") and isinstance(value, str):
             table[name] = file.parent / Path(value).expanduser()
     return table
+
+
+def _adopt_variables(folder: object) -> None:
+    """Take our own variables from a folder's `.env`. The rest of that file is for the apps."""
+    for name, value in read_variables(Path(str(folder)).expanduser() / ".env").items():
+        if name.startswith(_PREFIX):
+            os.environ.setdefault(name, value)
 
 
 def _check_variables() -> None:

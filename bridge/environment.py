@@ -8,6 +8,8 @@ from pathlib import Path
 
 from dotenv import dotenv_values
 
+from callspan.protocols.errors import SetupError
+
 log = logging.getLogger(__name__)
 
 _from_files: dict[str, str] = {}
@@ -21,7 +23,7 @@ def environment_of(place: Path | None) -> Iterator[dict[str, str]]:
     that was set outside any file counts for more.
     """
     hidden = {k: os.environ.pop(k) for k, v in _from_files.items() if os.environ.get(k) == v}
-    own = {k: v for k, v in _read(place).items() if k not in os.environ} if place else {}
+    own = {k: v for k, v in _nearest(place).items() if k not in os.environ} if place else {}
     if differing := [key for key, value in own.items() if hidden.get(key, value) != value]:
         log.warning(
             "The .env for %s gives %s another value than an earlier app's does. Running apps share "
@@ -38,9 +40,18 @@ def environment_of(place: Path | None) -> Iterator[dict[str, str]]:
         _from_files.update(own | hidden)
 
 
-def _read(place: Path) -> dict[str, str]:
+def _nearest(place: Path) -> dict[str, str]:
     files = (folder / ".env" for folder in (place, *place.parents))
     file = next(filter(Path.is_file, files), None)
     if not file or os.environ.get("ADK_DISABLE_LOAD_DOTENV", "").lower() in ("1", "true"):
         return {}
-    return {key: value for key, value in dotenv_values(file).items() if value is not None}
+    return read_variables(file)
+
+
+def read_variables(file: Path) -> dict[str, str]:
+    """A file that does not exist has none."""
+    try:
+        values = dotenv_values(file, encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise SetupError(f"Cannot read {file}: save it as UTF-8.") from None
+    return {key: value for key, value in values.items() if value is not None}

@@ -44,6 +44,8 @@ class Source:
 
 def app_paths(folder: Path) -> dict[str, Path]:
     """Return each app's folder or file by the app's name. The folder may be one app itself."""
+    if folder.is_file():
+        raise SetupError(f"{folder} is a file. Name the folder that holds your agents.")
     if not folder.is_dir():
         raise SetupError(f"There is no folder {folder}. Name the folder that holds your agents.")
     folder = folder.resolve()

@@ -37,6 +37,8 @@ def _serve_all(
     settings: Settings, agents: Mapping[str, Agent | Failure], models: LocalModels
 ) -> dict[str, App | Failure]:
     declared = _declared(settings, agents)
+    if settings.agents_dir and not (agents or declared):
+        log.warning("No file in %s sets `agent` or `root_agent`.", settings.agents_dir)
     if declared:
         from .declared import declare_all
 

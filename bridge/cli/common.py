@@ -12,12 +12,14 @@ import click
 from callspan.audio.wav import UnreadableAudio
 from callspan.protocols.errors import ClientError, SetupError
 
+from ..access import NEEDS_KEY
 from ..client import DEFAULT_URL
 from ..failures import first_cause
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _EXPECTED = (ClientError, SetupError, UnreadableAudio)
+_NEEDS_KEY = "The server needs a key. Make one with 'callspan keys create', and give it as --key."
 
 
 def setting(name: str, **details: Any) -> Callable[[F], F]:
@@ -71,6 +73,8 @@ def one_line_errors() -> Iterator[None]:
         yield
     except Exception as error:
         cause = first_cause(error)
+        if isinstance(cause, ClientError) and str(cause) == NEEDS_KEY:
+            raise click.ClickException(_NEEDS_KEY) from None
         if isinstance(cause, _EXPECTED):
             raise click.ClickException(str(cause)) from None
         if isinstance(cause, OSError) and cause.filename:

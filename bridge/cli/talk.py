@@ -4,7 +4,7 @@ import asyncio
 import json
 import wave
 from collections.abc import Coroutine
-from contextlib import ExitStack, suppress
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from time import monotonic
@@ -17,7 +17,7 @@ from callspan.audio import wav
 from callspan.audio.frame import MAX_RATE, MIN_RATE, Frame
 from callspan.audio.resample import Resampler
 from callspan.protocols.captions import line_of
-from callspan.protocols.errors import CallClosed, SetupError
+from callspan.protocols.errors import CallClosed, InvalidInput, SetupError
 from callspan.protocols.events import USER, Event, Signal
 from callspan.protocols.telephony.carriers import NAMES
 from callspan.protocols.telephony.dialect import KEYS
@@ -101,22 +101,35 @@ async def _talk(options: _Options) -> None:
     source = clip or microphone
     rate = source.rate if source and MIN_RATE <= source.rate <= MAX_RATE else 24_000
 
-    async with Client(options.url, user=options.user, key=options.key) as client:
+    async with (
+        Client(options.url, user=options.user, key=options.key) as client,
+        AsyncExitStack() as stack,
+    ):
         app = await choose_app(client, options.app)
         session = await client.create_session(app, options.session)
-        async with dial(client, app, session, options.carrier, rate=rate) as call:
-            with ExitStack() as stack:
-                screen = None if options.as_json else stack.enter_context(Screen())
-                if screen:
-                    screen.note(f"Calling {app} in session {session}")
-                if speaker:
-                    stack.enter_context(speaker.playing())
-                talk = _Talk(call, screen, speaker, options.save, stack)
-                if microphone:
-                    stack.enter_context(microphone.capturing())
-                    await talk.hold(talk.relay(microphone, half_duplex=options.half_duplex))
-                else:
-                    await talk.hold(talk.ask(question or ""))
+        try:
+            call = await stack.enter_async_context(
+                dial(client, app, session, options.carrier, rate=rate)
+            )
+        except CallClosed as refusal:
+            needs_sound = source or speaker or options.save or options.carrier
+            if needs_sound or refusal.code != InvalidInput.close_code:
+                raise
+            # An app without a voice can still answer typed words.
+            call = await stack.enter_async_context(
+                dial(client, app, session, None, modality="TEXT")
+            )
+        screen = None if options.as_json else stack.enter_context(Screen())
+        if screen:
+            screen.note(f"Calling {app} in session {session}")
+        if speaker:
+            stack.enter_context(speaker.playing())
+        talk = _Talk(call, screen, speaker, options.save, stack)
+        if microphone:
+            stack.enter_context(microphone.capturing())
+            await talk.hold(talk.relay(microphone, half_duplex=options.half_duplex))
+        else:
+            await talk.hold(talk.ask(question or ""))
 
 
 class _Talk:
@@ -126,7 +139,7 @@ class _Talk:
         screen: Screen | None,
         speaker: Speaker | None,
         save: Path | None,
-        stack: ExitStack,
+        stack: AsyncExitStack,
     ) -> None:
         self._call, self._screen, self._speaker = call, screen, speaker
         self._save, self._stack = save, stack

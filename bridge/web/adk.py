@@ -46,6 +46,7 @@ BUSY_PATIENCE = 30.0
 routes = Routes("Google ADK")
 
 
+@routes("HEAD /health", Right.NONE)
 @routes("GET /health", Right.NONE)
 async def health(request: web.Request) -> web.Response:
     """Say that the server is up."""

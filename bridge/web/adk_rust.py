@@ -45,6 +45,7 @@ _HARMLESS = ("image/png", "image/jpeg", "image/gif", "image/webp", "audio/", "vi
 routes = Routes("ADK-Rust", "/api")
 
 
+@routes("HEAD /health", Right.NONE, produces="text/plain")
 @routes("GET /health", Right.NONE, produces="text/plain")
 async def health(request: web.Request) -> web.Response:
     """Say that the server is up. With `Accept: application/json`, say how its parts are."""

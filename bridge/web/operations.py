@@ -10,6 +10,7 @@ from .routing import Routes
 routes = Routes("Operations")
 
 
+@routes("HEAD /ready", Right.NONE)
 @routes("GET /ready", Right.NONE)
 async def ready(request: web.Request) -> web.Response:
     """Say whether to send calls here. It is 503 while draining or without the database."""

@@ -47,6 +47,19 @@ def test_the_nearest_env_file_counts_unless_the_variable_is_set(folder, caplog):
     assert load_agents(folder({"c.py": GOOD}))["c"].description == "set"
 
 
+def test_an_env_file_from_windows_is_read_or_named(folder, caplog):
+    path = folder({"a.py": GOOD, ".env": "\ufeffWORD=marked\r\n"})
+    assert load_agents(path)["a"].description == "marked"
+    (path / ".env").write_text("WORD=wide", "utf-16")
+    assert isinstance(load_agents(path)["a"], Failure)
+    assert ".env: save it as UTF-8" in caplog.text
+
+
+def test_a_folder_without_an_agent_is_mentioned(folder, caplog):
+    assert [*apps_of(folder, "", clock="my_agent = 1")] == ["echo"]
+    assert "sets `agent` or `root_agent`" in caplog.text
+
+
 def test_the_folder_may_be_one_app(folder):
     assert [*load_agents(folder({"only/agent.py": GOOD}) / "only")] == ["only"]
 

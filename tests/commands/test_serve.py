@@ -48,6 +48,12 @@ async def test_a_folder_is_served_under_its_files_names(serve, tmp_path):
     await server.command.interrupt()
 
 
+@pytest.mark.parametrize("path", ["/health", "/ready"])
+async def test_a_monitor_may_ask_with_head(server, path):
+    async with server.request("HEAD", path) as response:
+        assert response.status == 200
+
+
 async def test_a_port_in_use_gets_one_line(callspan):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         await (await callspan("serve", PORT=str(taken.getsockname()[1]))).fails_with("--port")
@@ -94,11 +100,27 @@ def test_flags_beat_variables_which_beat_the_file(tmp_path, monkeypatch):
     assert settings.data_dir == tmp_path / "kept"
 
 
+async def test_settings_come_from_the_agents_folder_however_it_is_named(serve, tmp_path):
+    files = {
+        ".env": "CALLSPAN_AGENTS_DIR=agents\nPORT=1",
+        "agents/.env": "CALLSPAN_RECORD=false",
+        "agents/callspan.toml": "url_prefix = '/voice'",
+    }
+    write(tmp_path, files)
+    server = await serve()
+    async with (session := await server.session()).call():
+        pass
+    assert not (await session.ended_call())["recording"]
+    assert await server.json("GET", "/voice/list-apps") == ["echo"]
+
+
 @pytest.mark.parametrize(
     ("text", "variable", "named"),
     [
         ("prot = 1", None, "prot. Did you mean port"),
         ("[apps.a]\ngreting = 'x'", None, "apps.a.greting. Did you mean greeting"),
+        ("[speech]\nport = 1", None, "Move port above"),
+        ("[speech]\nlanguage = 'en-US'", None, "speech.language: write a code"),
         ("port = 'high'", None, "Wrong setting port"),
         ("allow_origins = ['example.com']", None, "allow_origins"),
         ("\nport =\n", None, "line 2"),

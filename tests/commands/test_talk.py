@@ -69,6 +69,17 @@ async def test_talk_waits_out_a_greeting_and_prints_text_as_text(start, callspan
     assert watch.out.splitlines() == shown
 
 
+async def test_an_app_without_a_voice_answers_typed_words(start, callspan):
+    async def reply(turn):
+        yield "Noon."
+
+    server = await start(Agent("clock", reply))
+    talk = await (await callspan("talk", server.url, "--text", "Time?")).ends()
+    assert talk.out.splitlines()[1:] == ["user: Time?", "agent: Noon."]
+    saving = await callspan("talk", server.url, "--text", "Time?", "--save", "a.wav")
+    await saving.fails_with("only serve TEXT")
+
+
 @pytest.mark.parametrize(
     ("arguments", "advice"),
     [
@@ -98,6 +109,12 @@ async def test_a_missing_server_gets_one_line(callspan):
         closed.bind(("127.0.0.1", 0))
         url = f"127.0.0.1:{closed.getsockname()[1]}"
         await (await callspan("talk", url, "--text", "hi")).fails_with("callspan serve")
+
+
+async def test_a_wrong_address_and_a_missing_key_are_named(server, callspan):
+    await (await callspan("watch", f"{server.url}/wrong")).fails_with("/wrong/list-apps answered")
+    await server.core.access.create_key("ann", service=False)
+    await (await callspan("talk", server.url, "--text", "hi")).fails_with("--key")
 
 
 async def test_a_failed_call_shows_its_code(start, callspan):

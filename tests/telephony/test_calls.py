@@ -10,7 +10,7 @@ from callspan.audio import wav
 from callspan.audio.resample import resample
 from callspan.protocols.telephony.far_end import Order
 from tests.counting import count_to_ten, counted_by
-from tests.harness import eventually
+from tests.harness import eventually, text_of
 from tests.sound import bursts, joined, pitch, tone, word_error_rate, words
 from tests.telephony.phones import on_every_carrier
 
@@ -139,7 +139,10 @@ async def test_keys_reach_the_agent_and_the_transcript_an_entry_at_a_time(exchan
             return len(texts) == 4 and texts
 
         await eventually(lambda: phone.session.get("/calls"))
-        assert await eventually(lines) == ["[keypad] 12#", "got 12#", "[keypad] *9", "got *9"]
+        said = ["[keypad] 12#", "got 12#", "[keypad] *9", "got *9"]
+        # A transcript goes by the clock, on which the second entry may beat a slow first answer.
+        assert sorted(await eventually(lines)) == sorted(said)
+        assert [text_of([e]) for e in await phone.session.events() if text_of([e])] == said
 
     await on_every_carrier(await exchange(Agent("a", live=live), keypad_seconds=0.4), check, "a")
 

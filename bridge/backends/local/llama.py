@@ -79,7 +79,7 @@ def _find(name: str | None, files: ModelFiles) -> Path:
     parts = name.split("/", 2)
     if len(parts) < 3 or name.startswith(("/", ".", "~")):
         raise SetupError(
-            f"There is no file {path}. Name a GGUF file, or OWNER/REPOSITORY/FILE.gguf."
+            f"There is no file {path.absolute()}. Name a GGUF file, or OWNER/REPOSITORY/FILE.gguf."
         )
     return files.get(Repository("/".join(parts[:2])), parts[2])
 

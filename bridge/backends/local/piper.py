@@ -59,9 +59,13 @@ def _load(name: str, files: ModelFiles) -> "PiperVoice":
     else:
         model, config = (Path(name + end).expanduser() for end in ("", ".json"))
         if not (model.is_file() and config.is_file()):
-            raise SetupError(f"Put the voice at {model}, with {config.name} beside it.")
+            raise SetupError(f"Put the voice at {model.absolute()}, with {config.name} beside it.")
     voice = PiperVoice(onnx_session(model), PiperConfig.from_dict(json.loads(config.read_bytes())))
-    _synthesize(voice, "Ready.")
+    try:
+        _synthesize(voice, "Ready.")
+    except ModuleNotFoundError:  # Piper's Chinese, Japanese and Thai have extras of their own.
+        extra = f"piper-tts[{_language(name)}]"
+        raise SetupError(f"This voice needs more of Piper. Run: pip install '{extra}'") from None
     return voice
 
 
