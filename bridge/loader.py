@@ -19,6 +19,7 @@ from callspan.protocols.errors import Failure, SetupError
 
 from .agent import Agent
 from .environment import environment_of
+from .extras import install_hint
 
 log = logging.getLogger(__name__)
 
@@ -43,6 +44,8 @@ class Source:
 
 def app_paths(folder: Path) -> dict[str, Path]:
     """Return each app's folder or file by the app's name. The folder may be one app itself."""
+    if folder.is_file():
+        raise SetupError(f"{folder} is a file. Name the folder that holds your agents.")
     if not folder.is_dir():
         raise SetupError(f"There is no folder {folder}. Name the folder that holds your agents.")
     folder = folder.resolve()
@@ -148,5 +151,5 @@ def describe(error: BaseException, app: Path) -> str:
     if isinstance(error, SetupError):
         return f"{place}: {error}"
     if isinstance(error, ModuleNotFoundError) and error.name in ("google", "google.adk"):
-        return f"{place}: It needs the 'adk' extra. In callspan's folder, run: pip install '.[adk]'"
+        return f"{place}: It needs the 'adk' extra. {install_hint('adk')}"
     return f"{place}: {type(error).__name__}: {error}"

@@ -9,18 +9,10 @@ from callspan import Agent, Event, Frame
 from callspan.audio import wav
 from callspan.audio.resample import resample
 from callspan.protocols.telephony.far_end import Order
-from tests.harness import eventually
+from tests.counting import count_to_ten, counted_by
+from tests.harness import eventually, text_of
 from tests.sound import bursts, joined, pitch, tone, word_error_rate, words
 from tests.telephony.phones import on_every_carrier
-
-COUNT = "one two three four five six seven eight nine ten"
-
-
-async def count_to_ten(call):
-    for word in COUNT.split():
-        await call.send(Event.spoken(f"{word} "))
-        await call.send(tone(440, 1))
-    await call.send(Event(turn_complete=True))
 
 
 async def test_audio_keeps_its_pitch_on_the_line_and_in_the_recording(exchange):
@@ -127,10 +119,7 @@ async def test_a_long_reply_is_paced_and_an_interruption_keeps_what_was_heard(ex
             reply = joined(*(item for item in after if isinstance(item, Frame)))
             assert (reply.seconds, pitch(reply)) == pytest.approx((0.3, 1000), rel=0.01)
         line = (await phone.session.transcript())[0]
-        assert (line["text"].split(), line["interrupted"]) == (
-            COUNT.split()[: round(seconds)],
-            True,
-        )
+        assert (line["text"].split(), line["interrupted"]) == (counted_by(seconds), True)
 
     heard = {}
     await on_every_carrier(await exchange(Agent("a", live=live)), check, "a")
@@ -150,7 +139,10 @@ async def test_keys_reach_the_agent_and_the_transcript_an_entry_at_a_time(exchan
             return len(texts) == 4 and texts
 
         await eventually(lambda: phone.session.get("/calls"))
-        assert await eventually(lines) == ["[keypad] 12#", "got 12#", "[keypad] *9", "got *9"]
+        said = ["[keypad] 12#", "got 12#", "[keypad] *9", "got *9"]
+        # A transcript goes by the clock, on which the second entry may beat a slow first answer.
+        assert sorted(await eventually(lines)) == sorted(said)
+        assert [text_of([e]) for e in await phone.session.events() if text_of([e])] == said
 
     await on_every_carrier(await exchange(Agent("a", live=live), keypad_seconds=0.4), check, "a")
 
