@@ -34,7 +34,8 @@ class Client:
             self.url = URL(url if "://" in url else f"http://{url}")
         except ValueError:
             self.url = URL()
-        if self.url.scheme not in ("http", "https") or not self.url.host:
+        is_a_word = url.isidentifier() and url != "localhost"  # More likely the name of an app.
+        if is_a_word or self.url.scheme not in ("http", "https") or not self.url.host:
             raise ClientError(f"{url!r} is no server address. Write one like {DEFAULT_URL}.")
 
     async def __aenter__(self) -> Self:

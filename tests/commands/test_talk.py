@@ -7,7 +7,7 @@ import pytest
 import soundfile
 from click.testing import CliRunner
 
-from callspan import Agent, Event
+from callspan import Agent, Client, ClientError, Event
 from callspan.audio import wav
 from callspan.bridge.cli.main import main
 from callspan.protocols.telephony.carriers import NAMES
@@ -115,6 +115,11 @@ async def test_a_wrong_address_and_a_missing_key_are_named(server, callspan):
     await (await callspan("watch", f"{server.url}/wrong")).fails_with("/wrong/list-apps answered")
     await server.core.access.create_key("ann", service=False)
     await (await callspan("talk", server.url, "--text", "hi")).fails_with("--key")
+
+
+def test_an_apps_name_is_not_taken_for_an_address():
+    with pytest.raises(ClientError, match="no server address"):
+        Client("echo")
 
 
 async def test_a_failed_call_shows_its_code(start, callspan):
