@@ -19,6 +19,7 @@ from ..access import Right
 from ..store.sessions import Session
 from . import markdown
 from .exchange import (
+    CALLER,
     SESSION,
     SESSIONS,
     core_of,
@@ -119,11 +120,15 @@ async def list_summaries(request: web.Request) -> web.Response:
     return respond([_summary(session) for session in newest])
 
 
-@routes(f"GET /ui/api{SESSION}", Right.OWN)
+@routes(f"GET /ui/api{SESSION}", Right.WATCH)
 async def get_summary(request: web.Request) -> web.Response:
-    """Get a session's title and state, without its events."""
-    session = await session_of(request)
-    return respond(_summary(session) | {"state": session.state})
+    """Get a session's title and whether it is answering. A key also gets its state."""
+    core, session = core_of(request), await session_of(request)
+    running = await core.runs.is_running(session)
+    # Read again, so that the count includes the last event of a run that has just ended.
+    session = await core.sessions.find(session.number)
+    state = {"state": session.state} if request[CALLER].right >= Right.OWN else {}
+    return respond(_summary(session) | {"running": running} | state)
 
 
 @routes(f"PUT /ui/api{SESSION}/title", Right.OWN, body=Title)

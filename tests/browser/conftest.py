@@ -7,7 +7,8 @@ from playwright.async_api import async_playwright, expect
 
 from callspan import Frame
 from callspan.audio import wav
-from tests import conftest
+from tests import conftest, processes
+from tests.browser.pages import status_is
 from tests.sound import joined
 
 HERE = Path(__file__).parent
@@ -51,6 +52,12 @@ class Browser:
         await page.goto(url)
         return page
 
+    async def console(self, url, **options):
+        """Open the console, and wait until its scripts answer clicks and keys."""
+        page = await self.open(url, **options)
+        await status_is(page, "Ready")
+        return page
+
     def _note(self, message):
         if message.text.startswith("FAULT"):
             self.faults.append(message.text)
@@ -61,6 +68,14 @@ async def start(tmp_path):
     """The usual fixture, on the one loop that these tests need in order to share a browser."""
     async for start in conftest.start.__wrapped__(tmp_path):
         yield start
+
+
+@pytest_asyncio.fixture(loop_scope="session")
+async def serve(tmp_path):
+    """Likewise."""
+    async for callspan in processes.callspan.__wrapped__(tmp_path):
+        async for serve in processes.serve.__wrapped__(callspan):
+            yield serve
 
 
 @pytest_asyncio.fixture(scope="package", loop_scope="session")

@@ -4,10 +4,20 @@ import asyncio
 
 import numpy as np
 from playwright.async_api import expect
+from yarl import URL
 
 from callspan import Frame
+from tests.harness import Session
 
 RAW = {"echoCancellation": False, "noiseSuppression": False, "autoGainControl": False}
+DIAL = """async ([url, options]) => {
+  const { Call } = await import(`${url}/ui/callspan.js`);
+  const call = new Call(options);
+  const log = { state: [], event: [], close: [] };
+  Object.assign(window, { call, log, options });
+  for (const type in log) call.on(type, (value) => log[type].push(value));
+  await call.start().catch(() => {});
+}"""
 
 
 async def until(page, expression):
@@ -26,6 +36,11 @@ async def played(page):
 async def captured(page):
     text = await page.evaluate("probe.captured.flat().join()")
     return Frame(np.array(text.split(","), np.int16), 16_000)
+
+
+def session_in(page, server):
+    query = URL(page.url).query
+    return Session(server, query["app"], query["user"], query["session"])
 
 
 def button(page, name):

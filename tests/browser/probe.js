@@ -21,21 +21,25 @@ window.AudioWorkletNode = class extends AudioWorkletNode {
 const { start } = AudioBufferSourceNode.prototype;
 AudioBufferSourceNode.prototype.start = function (at) {
   const samples = Array.from(this.buffer.getChannelData(0), (sample) => sample * 32768);
-  probe.played.push({ at: Math.round(at * this.context.sampleRate), samples });
+  const { context } = this;
+  const [first, now] = [at, context.currentTime].map((s) => Math.round(s * context.sampleRate));
+  probe.played.push({ at: first, now, samples });
+  probe.position ??= () => context.currentTime - at;
   start.call(this, at);
 };
 
-// Whatever reaches the loudspeaker is measured on its way there.
+// Whatever reaches the loudspeaker is measured on its way there. Each look covers over a second,
+// so that a page that stalls misses no sound.
 const { connect } = AudioNode.prototype;
 AudioNode.prototype.connect = function (target) {
   if (target instanceof AudioDestinationNode) {
-    const meter = connect.call(this, new AnalyserNode(this.context));
+    const meter = connect.call(this, new AnalyserNode(this.context, { fftSize: 32768 }));
     const samples = new Float32Array(meter.fftSize);
     setInterval(() => {
       meter.getFloatTimeDomainData(samples);
-      probe.loudness = Math.max(...samples);
-      probe.loudest = Math.max(probe.loudest, probe.loudness);
-    }, 40);
+      probe.loudness = Math.max(...samples.subarray(-2048));
+      probe.loudest = Math.max(probe.loudest, ...samples);
+    }, 100);
   }
   return connect.call(this, target);
 };

@@ -14,17 +14,20 @@ from yarl import URL
 from callspan import Agent, Event, Frame, Part
 from callspan.protocols.events import FunctionCall
 from callspan.protocols.records import ModelStatus, ReplyDelay
-from tests.browser.pages import button, download, enter_key, played, status_is, type_in, until
-from tests.harness import Session
+from tests.browser.pages import (
+    button,
+    download,
+    enter_key,
+    played,
+    session_in,
+    status_is,
+    type_in,
+    until,
+)
 from tests.relay import relay_to
-from tests.sound import joined, tone
+from tests.sound import joined, noise, tone
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
-
-
-def session_in(page, server):
-    query = URL(page.url).query
-    return Session(server, query["app"], query["user"], query["session"])
 
 
 async def test_a_spoken_question_is_answered_aloud_while_a_supervisor_watches(
@@ -54,9 +57,10 @@ async def test_a_spoken_question_is_answered_aloud_while_a_supervisor_watches(
         await expect(view.locator("#history .user .text")).to_contain_text("capital of France")
         await expect(view.locator("#history .agent .text")).to_contain_text("Paris", timeout=60_000)
         await expect(view.locator(".mark.delay")).to_have_count(1)
-    assert await page.evaluate("probe.loudest") > 0.1
+    await until(page, "probe.loudest > 0.1")
+    await watcher.evaluate("probe.played = []")
     await type_in(page, "And of Italy?")
-    await watcher.evaluate("probe.loudest = 0")
+    await until(watcher, "probe.played.some(({samples}) => Math.max(...samples) > 3000)")
     await until(watcher, "probe.loudest > 0.1")
     await expect(watcher.locator("#history")).to_contain_text("And of Italy?")
     await button(page, "Hang up").click()
@@ -76,21 +80,24 @@ async def test_a_spoken_question_is_answered_aloud_while_a_supervisor_watches(
 async def test_a_finished_call_has_its_marks_plays_from_a_line_and_downloads(
     start, chromium, audit
 ):
+    replies = {"First.": tone(400, 1), "<b>Second</b> " * 1000: noise(100)}
+
     async def live(call):
         await call.send(Event.heard("<i>Hello</i>", finished=True))
         await call.send(Event.of(Part(function_call=FunctionCall(name="<u>look_up</u>"))))
-        await call.report(ReplyDelay.of(call.now, 0.4, 0.1, 0.2, 0.1))
-        for words, seconds in (("First.", 1), ("<b>Second</b> " * 200, 20)):
+        began = call.now
+        for words, sound in replies.items():
             await call.send(Event.spoken(words))
-            await call.send(tone(300, seconds))
+            await call.send(sound)
             await call.send(Event(turn_complete=True))
+        await call.report(ReplyDelay.of(began, 0.4, 0.1, 0.2, 0.1))
         async for item in call.listen(16_000):
             if isinstance(item, Event):
                 call.interrupt()
 
     server = await start(Agent("talker", live=live), url_prefix="/voice")
     chromium.will_hear(tone(500, 9, 16_000))
-    page = await chromium.open(server.url + "/voice/")
+    page = await chromium.console(server.url + "/voice/")
     await button(page, "Talk").click()
     await expect(page.locator("#history")).to_contain_text("First.")
     await expect(page.locator("#waves .agent")).to_have_attribute("d", re.compile("M"))
@@ -98,6 +105,7 @@ async def test_a_finished_call_has_its_marks_plays_from_a_line_and_downloads(
     await button(page, "Mute").click()
     await expect(button(page, "Mute")).to_have_attribute("aria-pressed", "true")
     await audit(page)
+    await until(page, "probe.position() > 1.5")
     await type_in(page, "Stop")
     await expect(page.locator(".mark.cut")).to_have_count(1)
     await button(page, "Hang up").click()
@@ -217,9 +225,10 @@ async def test_a_watch_link_catches_up_after_a_cut_or_a_silence_and_ends_when_it
         await page.clock.install()
         relay.swallow()
         await session.run("Silence")
-        async with asyncio.timeout(30):
+        pause = 0.1
+        async with asyncio.timeout(60):
             while await page.locator(".text").count() < 6:
                 await page.clock.fast_forward(10_000)
-                await asyncio.sleep(0.2)
+                await asyncio.sleep(pause := pause * 1.2)  # A good request needs time to succeed.
         await page.goto(await link(server.url, 1))
     await expect(page.get_by_role("alert")).to_contain_text("no longer works: token expired")

@@ -79,7 +79,7 @@ async def test_a_team_at_work_is_shown_and_can_be_stopped(start, chromium, audit
 
     kinds = {"billing": "handoff", "catalog": "delegate"}
     team = Agent("desk", reply, members=[Member(Agent(n, reply), k) for n, k in kinds.items()])
-    page = await chromium.open((await start(team)).url)
+    page = await chromium.console((await start(team)).url)
     await button(page, "Inspector").click()
     await type_in(page, "Go")
     await expect(page.locator("#drafts em")).to_be_in_viewport()
@@ -128,8 +128,7 @@ async def test_forms_and_approvals_are_answered_as_messages(start, chromium, aud
         else:
             yield "Booked."
 
-    page = await chromium.open((await start(Agent("clerk", reply))).url)
-    await status_is(page, "Ready")
+    page = await chromium.console((await start(Agent("clerk", reply))).url)
     await type_in(page, "Book")
     await expect(page.locator("#history .agent .text")).to_have_text("Tell me more.")
     await page.reload()
@@ -162,6 +161,7 @@ async def test_on_a_phone_sessions_switch_themes_stay_and_spoken_answers_play(
     await type_in(page, "Sing")
     await expect(page.locator("#history .agent .text")).to_have_text("Hum")
     await until(page, "document.querySelector('audio')?.duration === 0.3")
+    await expect(page.locator("#title")).to_have_text("Sing")
     await button(page, "Theme: system").click()
     await button(page, "Theme: light").click()
     await button(page, "Menu").click()

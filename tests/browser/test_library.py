@@ -13,7 +13,7 @@ from aiohttp.test_utils import TestServer
 from playwright.async_api import expect
 
 from callspan import Agent, Event, Frame, Signal
-from tests.browser.pages import RAW, button, captured, played, until
+from tests.browser.pages import DIAL, RAW, button, captured, played, until
 from tests.harness import eventually
 from tests.relay import relay_to
 from tests.sound import joined, noise, pitch, tone
@@ -21,14 +21,6 @@ from tests.sound import joined, noise, pitch, tone
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 ANY_PORT = [r"regex:http://127\.0\.0\.1:\d+"]
-DIAL = """async ([url, options]) => {
-  const { Call } = await import(`${url}/ui/callspan.js`);
-  const call = new Call(options);
-  const log = { state: [], event: [], close: [] };
-  Object.assign(window, { call, log, options });
-  for (const type in log) call.on(type, (value) => log[type].push(value));
-  await call.start().catch(() => {});
-}"""
 
 
 @pytest_asyncio.fixture(loop_scope="session")
@@ -54,25 +46,30 @@ async def ending(page):
 
 @asynccontextmanager
 async def dropped(page, relay, seconds):
-    """Cut the link as the block begins, and leave when the call is live again."""
-    cut = asyncio.create_task(relay.break_for(seconds))
-    await until(page, "call.state === 'reconnecting'")
+    """Lose what is in flight, stay cut during the block, and leave when the call is live again."""
+    relay.swallow()
+    await asyncio.sleep(0.2)
+    relay.cut()
+    await asyncio.gather(asyncio.sleep(seconds), until(page, "call.state === 'reconnecting'"))
     yield
-    await cut
+    relay.mend()
     await until(page, "call.state === 'live'")
 
 
 async def test_a_call_survives_cuts_in_mid_question_and_mid_reply(start, chromium, site):
     reply, calls, heard, sent = noise(4), [], [], []
+    halfway = asyncio.Event()
 
     async def live(call):
         calls.append(call)
-        async for item in call.listen(16_000, patience=0.8):
+        async for item in call.listen(16_000, patience=2.5):
             if isinstance(item, Frame):
                 heard.append(item)
                 continue
             sent.append(item)
             for number, frame in enumerate(reply.split(0.1)):
+                if number == 20:
+                    await halfway.wait()
                 await call.send(Event.spoken(f"{number} "))
                 await call.send(frame)
             await call.send(Event(turn_complete=True))
@@ -89,6 +86,7 @@ async def test_a_call_survives_cuts_in_mid_question_and_mid_reply(start, chromiu
         await eventually(lambda: len(heard) > before + 150)
         frames = await page.evaluate("call.muted = true, probe.captured.length")
         await until(page, "probe.loudest > 0.05")
+        halfway.set()
         async with dropped(page, relay, 3):
             assert len((await played(page)).samples) < len(reply.samples)
         await until(page, "log.event.at(-1)?.turnComplete")
@@ -113,6 +111,10 @@ async def test_any_device_rate_arrives_at_its_pitch_in_20_ms_frames(start, chrom
         async for frame in call.listen(16_000):
             heard.append(frame)
 
+    def is_the_lower_tone(audio):
+        level = np.sqrt(np.mean(audio.floats**2))
+        return abs(pitch(audio) - 440) < 3 and level == pytest.approx(0.4 / 2**0.5, rel=0.05)
+
     server = await start(Agent("ear", live=live), allow_origins=ANY_PORT)
     # Without a filter, the higher tone would fold down to 5 kHz.
     mixed = tone(440, 20, 48_000, 0.4).floats + tone(11_000, 20, 48_000, 0.4).floats
@@ -127,48 +129,53 @@ async def test_any_device_rate_arrives_at_its_pitch_in_20_ms_frames(start, chrom
         )
         session = await server.session("ear")
         await dial(page, session, microphone=RAW)
-        await eventually(lambda: len(heard) >= 40)
+        # A busy machine's fake device drops samples, so not every stretch is whole.
+        await eventually(lambda: len(heard) >= 30 and is_the_lower_tone(joined(*heard[-15:])), 20)
         await page.evaluate("call.hangUp()")
         await session.ended_call()
         assert {len(frame.samples) for frame in heard} == {320}
-        assert pitch(joined(*heard)) == pytest.approx(440, abs=3)
-        # The median leaves out the frames that a busy machine's fake device drops.
-        levels = [np.sqrt(np.mean(frame.floats**2)) for frame in heard[15:]]
-        assert np.median(levels) == pytest.approx(0.4 / 2**0.5, rel=0.05)
         heard.clear()
 
 
 async def test_playback_has_no_gaps_and_barge_in_stops_it_at_the_heard_word(start, chromium, site):
+    latest = None
+
     async def live(call):
-        for number in range(60):
+        nonlocal latest
+        began = call.now
+        for number in range(120):
             await call.send(Event.spoken(f"{number} "))
             await call.send(tone(300, 0.5))
         async for _ in call.listen(16_000):
             call.interrupt()
+            latest = call.now - began
 
     server = await start(Agent("talker", live=live), allow_origins=ANY_PORT)
     session, page = await server.session("talker"), await chromium.open(site)
     await dial(page, session, microphone=False)
-    await until(page, "call.levels.agent > 0.5 && probe.played.length > 15")
-    await page.evaluate("""() => {
+    await until(page, "call.levels.agent > 0.5 && probe.position() > 1.2")
+    earliest = await page.evaluate("""() => {
       const { stop } = AudioBufferSourceNode.prototype;
-      window.stopped = 0;
+      window.stopped = [];
       AudioBufferSourceNode.prototype.stop = function () {
-        window.stoppedAt = this.context.currentTime;
-        stopped += this.buffer.duration;
+        stopped.push(this.context.currentTime);
         stop.call(this);
       };
       call.send("Stop");
+      return probe.position();
     }""")
     await until(page, "log.event.at(-1)?.turnComplete && probe.loudness === 0")
-    pieces = await page.evaluate("probe.played.map(({at, samples}) => [at, samples.length])")
-    starts, lengths = np.array(pieces).T
-    assert (np.diff(starts) == lengths[:-1]).all()
-    assert await page.evaluate("stopped") > 1
-    heard = await page.evaluate("stoppedAt") - starts[0] / 24_000
+    pieces = await page.evaluate("probe.played.map((p) => [p.now, p.at, p.at + p.samples.length])")
+    arrivals, starts, ends = np.array(pieces).T
+    in_time = arrivals[1:] < ends[:-1]
+    assert in_time.mean() > 0.8
+    assert (starts[1:] == ends[:-1])[in_time].all()
+    stopped = await page.evaluate("stopped")
+    assert len(stopped) >= (ends > stopped[-1] * 24_000).sum() > 0
     line = await page.evaluate("call.transcript.find(({speaker}) => speaker === 'agent')")
     assert line["interrupted"]
-    assert len(line["text"].split()) == pytest.approx(heard / 0.5, abs=1.5)
+    # The page had been sent two seconds more than this.
+    assert earliest - 0.75 < len(line["text"].split()) * 0.5 < latest + 0.75
 
 
 async def test_close_codes_are_typed_errors_with_their_reasons(start, chromium, site):

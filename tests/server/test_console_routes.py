@@ -1,7 +1,10 @@
+import asyncio
 import re
 
 import pytest
 
+from callspan import Agent
+from tests.harness import message
 from tests.sound import tone
 
 
@@ -31,6 +34,26 @@ async def test_the_library_is_one_module(server):
         source = await reply.text()
     assert not re.search("^import ", source, re.MULTILINE)
     assert re.findall(r"^export \{ (\w+)", source, re.MULTILINE) == ["Call"]
+
+
+async def test_a_summary_tells_of_a_run_and_keeps_the_state_from_a_watch_link(start):
+    async def reply(turn):
+        yield "So far"
+        await asyncio.Future()
+
+    server = await start(Agent("slow", reply))
+    session = await server.session("slow", state={"user:card": "1234"})
+    route = f"/ui/api{session.path}"
+    body = {**session.address, "new_message": message("Go"), "streaming": True}
+    async with server.feed("/run_sse", "POST", json=body) as answer:
+        await answer.next()
+        summary = await server.json("GET", route)
+        assert (summary["running"], summary["state"]) == (True, {"user:card": "1234"})
+        await server.json("POST", session.path + "/stop", status=204)
+    token = (await server.json("POST", session.path + "/tokens", {"scope": "watch"}))["token"]
+    summary = await server.json("GET", route, headers={"Authorization": f"Bearer {token}"})
+    assert (summary["running"], summary["eventCount"]) == (False, 3)
+    assert "state" not in summary
 
 
 async def test_markdown_has_limits_and_no_unsafe_address(server):

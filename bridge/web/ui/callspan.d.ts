@@ -88,6 +88,8 @@ export class Transcript {
   readonly open: Line[];
   /** Take an event, and return its line if it has one. */
   add(event: AgentEvent): Line | null;
+  /** Make the open lines final and interrupted, when nothing can finish them. Return those. */
+  close(): Line[];
 }
 
 /** Plays 16-bit audio without gaps. */

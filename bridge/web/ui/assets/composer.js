@@ -85,6 +85,7 @@ export function setUpComposer() {
     box.focus();
     stop();
   };
+  when(["agent"], () => byId("send").toggleAttribute("disabled", !state.agent));
   when(["running"], () => {
     byId("stop").hidden = !state.running;
     byId("send").hidden = state.running;

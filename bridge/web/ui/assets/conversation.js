@@ -4,7 +4,7 @@
 import { Transcript } from "../callspan.js";
 import { watchToken } from "./api.js";
 import { byId, html } from "./dom.js";
-import { lineView, otherViews } from "./entries.js";
+import { lineView, markCutShort, otherViews } from "./entries.js";
 import { releaseFiles } from "./files.js";
 import { duration } from "./format.js";
 import { playFrom } from "./player.js";
@@ -17,7 +17,7 @@ const RUN_UP = 0.15;
 const scroller = byId("conversation");
 const history = byId("history");
 let transcript = new Transcript();
-/** @type {Map<string, HTMLElement>} The entries of lines that are still open. */
+/** @type {Map<string, {event: AgentEvent, view: HTMLElement, since: number}>} Open lines. */
 const drafts = new Map();
 /** @type {{event: AgentEvent, line: Line, start: number, view: HTMLElement}[]} Lines of calls. */
 let timed = [];
@@ -47,7 +47,7 @@ function add(event) {
   }
   if (line) addLine(event, line);
   if (!event.partial) for (const view of otherViews(event)) keep(view);
-  for (const [id, view] of drafts) {
+  for (const [id, { view }] of drafts) {
     if (transcript.open.some((open) => open.id === id)) continue;
     view.remove();
     drafts.delete(id);
@@ -62,10 +62,11 @@ function keep(view) {
 
 /** @param {AgentEvent} event @param {Line} line */
 function addLine(event, line) {
-  const view = lineView(event, line, drafts.get(line.id));
+  const view = lineView(event, line, drafts.get(line.id)?.view);
   if (!line.final) {
-    if (!drafts.has(line.id)) byId("drafts").append(view);
-    drafts.set(line.id, view);
+    if (drafts.has(line.id)) return;
+    byId("drafts").append(view);
+    drafts.set(line.id, { event, view, since: performance.now() });
     return;
   }
   drafts.delete(line.id);
@@ -82,6 +83,18 @@ function addLine(event, line) {
     }
   };
   annotate(timed.slice(-1));
+}
+
+/** Close the lines whose call or run is over, as after a crash. Nothing else will finish them. */
+function closeAbandoned() {
+  const { check } = state;
+  if (!check?.caughtUp) return;
+  for (const [id, { event, view, since }] of drafts) {
+    const call = callOf(event);
+    if (since > check.asked || (call ? call.status === "live" : check.running)) continue;
+    drafts.delete(id);
+    keep(markCutShort(view));
+  }
 }
 
 /** Add what the calls' records say about these lines. @param {typeof timed} lines */
@@ -111,6 +124,7 @@ export function setUpConversation() {
   when(["events"], clear);
   when(["event"], () => state.event && add(state.event));
   when(["calls"], () => annotate(timed));
+  when(["check"], closeAbandoned);
   when(["playing"], markPlaying);
   when(["event", "running"], () => {
     for (const ask of asks) ask.toggleAttribute("disabled", Boolean(watchToken) || state.running);
@@ -124,6 +138,10 @@ export function setUpConversation() {
     following = atEnd || (following && scroller.scrollTop >= top);
     top = scroller.scrollTop;
   };
-  const growth = new ResizeObserver(() => following && scroller.scrollTo(0, scroller.scrollHeight));
+  const growth = new ResizeObserver(() => {
+    if (!following) return;
+    scroller.scrollTo(0, scroller.scrollHeight);
+    top = scroller.scrollTop; // Text that has shrunk must not pass for a reader who scrolls up.
+  });
   for (const element of [scroller, ...scroller.children]) growth.observe(element);
 }

@@ -41,6 +41,13 @@ export function lineView(event, line, view = entry(event, html("div", { class: "
   return view;
 }
 
+/** @param {HTMLElement} view */
+export function markCutShort(view) {
+  const tag = { class: "tag cut", title: "This line was never finished, so it is not stored." };
+  view.firstElementChild?.append(html("span", tag, "Cut short"));
+  return view;
+}
+
 /** Return the entries for all that a final event holds besides its line. @param {AgentEvent} event */
 export function otherViews(event) {
   const parts = event.content?.parts ?? [];

@@ -10,6 +10,7 @@ import { drawIcons } from "./icons.js";
 import { setUpInspector } from "./inspector.js";
 import { setUpListening } from "./listen.js";
 import { setUpPlayer } from "./player.js";
+import { setUpRuns } from "./send.js";
 import { go, setUpSession, show } from "./session.js";
 import { setUpSidebar } from "./sidebar.js";
 import { setStatus, state, update } from "./state.js";
@@ -45,6 +46,7 @@ async function startAsOwner() {
   const apps = await json("list-apps");
   setUpSidebar(apps);
   setUpVoice();
+  setUpRuns();
   setUpComposer();
   setUpInspector();
   setUpSharing();

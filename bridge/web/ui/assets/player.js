@@ -4,7 +4,7 @@
 /** @import { CallRecord } from "./types.js" */
 import { Speaker } from "../callspan.js";
 import { ApiError, path, pause, request, sessionPath } from "./api.js";
-import { update, when } from "./state.js";
+import { state, update, when } from "./state.js";
 
 const HEADER_BYTES = 44;
 const STEREO_BYTES = 4;
@@ -41,9 +41,11 @@ async function readPiece(call, sample, signal) {
 
 /** @param {CallRecord} call @param {number} seconds */
 export async function playFrom(call, seconds) {
+  const rate = call.recordingRate;
+  // Each call is recorded at its own rate.
+  if (state.playing && state.playing.call !== call.id) pausePlayback();
   playback.abort();
   playback = new AbortController();
-  const rate = call.recordingRate;
   speaker ??= new Speaker(rate);
   speaker.clear();
   const [output, { signal }] = [speaker, playback];

@@ -1,7 +1,7 @@
 // The open session: which one it is, and keeping up with its events and calls.
 
 /** @import { AgentEvent } from "../callspan.js" */
-/** @import { CallRecord, Place } from "./types.js" */
+/** @import { CallRecord, Place, Summary } from "./types.js" */
 import {
   ApiError,
   isRefusal,
@@ -19,6 +19,7 @@ import { overhear } from "./listen.js";
 import { setStatus, state, update, when } from "./state.js";
 
 const MAX_TITLE = 60;
+const IDLE = { otherCall: false, listening: false, running: false, offline: false };
 
 /** The calls that this page has held. */
 export const ownCalls = new Set();
@@ -45,19 +46,36 @@ export async function show({ app = state.app, user = state.me, session = "" }) {
   state.call?.hangUp();
   visit.abort();
   visit = new AbortController();
-  const { signal } = visit;
   lastEventId = 0;
   creation = null;
   callsDiffer = changes();
   if (app !== state.app) update({ app, agent: null });
   const blank = { summary: null, events: [], event: null, calls: [], playing: null, problem: "" };
-  const idle = { otherCall: false, listening: false, running: false, offline: false };
-  update({ user, session, ...blank, ...idle });
+  update({ user, session, ...blank, ...IDLE });
   setStatus(watchToken ? "Watching" : "Ready");
   if (session) keepUp();
-  if (!state.agent && !watchToken) {
-    update({ agent: await json(path`api/ui/agents/${app}`, { signal }) });
+  if (!state.agent && !watchToken) await loadAgent();
+}
+
+async function loadAgent() {
+  const { app } = state;
+  setStatus("Connecting", "busy");
+  const { status } = state;
+  try {
+    const agent = await json(path`api/ui/agents/${app}`);
+    if (app !== state.app) return;
+    update({ agent });
+    if (state.status === status) setStatus("Ready");
+  } catch (error) {
+    if (app !== state.app) return;
+    setStatus("Failed", "bad");
+    throw error;
   }
+}
+
+/** Go to the app's first screen if the session has been deleted or cannot be read. */
+export function leaveIfGone() {
+  if (visit.signal.aborted) go({ app: state.app });
 }
 
 /** Make the session if there is none yet, and wait until its feed is open. */
@@ -94,14 +112,18 @@ async function create() {
 }
 
 function keepUp() {
-  const seconds = () => (state.call || state.otherCall ? 1 : 2);
+  const seconds = () => (state.call || state.otherCall || state.running ? 1 : 2);
   poll(refresh, seconds, visit.signal);
   return follow();
 }
 
-async function refresh() {
+export async function refresh() {
+  const asked = performance.now();
   try {
-    await Promise.all([refreshCalls(), refreshSummary()]);
+    // In this order, the count of events includes the last of a call that has ended.
+    await refreshCalls();
+    const { running = false, eventCount } = await refreshSummary();
+    update({ check: { asked, running, caughtUp: lastEventId >= eventCount } });
   } catch (error) {
     if (!(error instanceof ApiError) || error.status) throw error;
     // A feed whose link has died in silence looks like one that has nothing to say.
@@ -111,9 +133,10 @@ async function refresh() {
 }
 
 async function refreshSummary() {
-  if (watchToken) return;
+  /** @type {Summary} */
   const summary = await json(`ui/api/${sessionPath(state)}`, { signal: visit.signal });
   if (JSON.stringify(summary) !== JSON.stringify(state.summary)) update({ summary });
+  return summary;
 }
 
 /** Open the feed in place of any other, and resolve once it is open or has failed. */
@@ -140,7 +163,7 @@ async function keepReading(signal, opened) {
     } catch (error) {
       if (isRefusal(error)) {
         visit.abort();
-        update({ offline: false, listening: false, otherCall: false });
+        update(IDLE);
         if (state.status.tone !== "bad") setStatus(error.message, "bad");
         throw error;
       }

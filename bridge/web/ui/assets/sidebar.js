@@ -29,13 +29,15 @@ async function refresh() {
 
 function draw() {
   if (!differs([sessions, calls, state.user, state.session])) return;
-  const focused = document.activeElement?.closest("ul")?.id;
+  const list = document.activeElement?.closest("#places ul");
+  const focused = document.activeElement?.getAttribute("href");
   const live = calls.filter(({ status }) => status === "live");
   byId("live").hidden = !live.length;
   fill(byId("live-calls"), ...live.map(callRow));
   fill(byId("past-calls"), ...calls.filter((call) => !live.includes(call)).map(callRow));
   fill(byId("sessions"), ...sessions.map(sessionRow));
-  /** @type {HTMLElement | null} */ (document.querySelector(`#${focused} [aria-current]`))?.focus();
+  const links = [...(list?.querySelectorAll("a") ?? [])];
+  links.find((link) => link.getAttribute("href") === focused)?.focus();
 }
 
 /** @param {Summary} summary */

@@ -1,7 +1,7 @@
 // What the page knows. Each part of it changes this, and redraws itself when it changes.
 
 /** @import { AgentEvent, Call } from "../callspan.js" */
-/** @import { AgentDetails, CallRecord, Summary } from "./types.js" */
+/** @import { AgentDetails, CallRecord, Check, Summary } from "./types.js" */
 
 /** @typedef {"idle" | "busy" | "live" | "bad"} Tone */
 
@@ -22,7 +22,9 @@ export const state = {
   call: /** @type {Call | null} */ (null),
   otherCall: false,
   listening: false,
+  /** Whether a text answer is under way, whoever asked for it. */
   running: false,
+  check: /** @type {Check | null} */ (null),
   /** Where a recording is being played. */
   playing: /** @type {{call: string, at: number} | null} */ (null),
   offline: false,

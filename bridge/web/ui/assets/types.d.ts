@@ -13,7 +13,17 @@ export interface Summary {
   title: string | null;
   eventCount: number;
   lastUpdateTime: number;
+  running?: boolean;
   state?: Json;
+}
+
+/** A look at what goes on in the session, which its feed cannot tell when a server has crashed. */
+export interface Check {
+  /** The page's clock when it was asked for. */
+  asked: number;
+  running: boolean;
+  /** Whether the feed has brought all that was stored by then. */
+  caughtUp: boolean;
 }
 
 export interface ReplyDelay {

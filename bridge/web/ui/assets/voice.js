@@ -6,7 +6,7 @@ import { Call } from "../callspan.js";
 import { json, mint, path, poll } from "./api.js";
 import { byId, fill, html, measured } from "./dom.js";
 import { icon } from "./icons.js";
-import { ensureSession, leaving, ownCalls, refreshCalls } from "./session.js";
+import { ensureSession, leaveIfGone, leaving, ownCalls, refreshCalls } from "./session.js";
 import { setStatus, state, update, when } from "./state.js";
 
 const DEVICE = "callspan.microphone";
@@ -23,6 +23,7 @@ let starting = false;
 const constraints = () => (picker.value ? { deviceId: { exact: picker.value } } : {});
 
 async function start() {
+  leaveIfGone();
   const visit = leaving();
   starting = true;
   drawButtons();

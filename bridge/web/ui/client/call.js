@@ -31,6 +31,7 @@ export class Call {
   #level = 0;
   #samples = 0;
   #played = 0;
+  #typed = 0;
 
   /** @param {Public.CallOptions} options */
   constructor(options) {
@@ -87,7 +88,7 @@ export class Call {
     if (this.state === "closed") throw new CallError("The call is over.");
     const content = { parts: typeof message === "string" ? [{ text: message }] : message };
     this.#send(JSON.stringify({ content }));
-    this.#note({ id: `typed-${this.transcript.length}`, author: "user", content });
+    this.#note({ id: `typed-${this.#typed++}`, author: "user", content });
   }
 
   /** @param {MediaTrackConstraints} constraints */
@@ -113,10 +114,10 @@ export class Call {
   async #run() {
     const { microphone = {} } = this.#options;
     this.#speaker = new Speaker(OUTPUT_RATE);
-    this.#enter("connecting");
     this.#reporter = setInterval(() => {
       if (this.#played < this.#samples / OUTPUT_RATE) this.#link.acknowledge();
     }, REPORT_MS);
+    this.#enter("connecting");
     if (microphone) await this.useMicrophone(microphone);
     await this.#link.run();
   }
@@ -148,9 +149,10 @@ export class Call {
     if (!ready.resumed) {
       this.#speaker?.clear();
       this.#samples = this.#played = 0;
+      this.#closeLines();
     }
     this.ready = ready;
-    this.#enter("live");
+    if (this.state !== "closed") this.#enter("live"); // A listener may have hung up.
   }
 
   /** @param {Int16Array<ArrayBuffer>} frame */
@@ -191,6 +193,11 @@ export class Call {
     }
   }
 
+  /** The call that was to finish the open lines is gone. */
+  #closeLines() {
+    if (this.#transcript.close().length) this.#emit("transcript", this.transcript);
+  }
+
   #measurePlayed() {
     const played = this.#samples / OUTPUT_RATE - (this.#speaker?.unplayed ?? 0);
     this.#played = Math.max(this.#played, played);
@@ -205,6 +212,7 @@ export class Call {
     this.#microphone?.close();
     this.#speaker?.close();
     this.#enter("closed");
+    this.#closeLines();
     this.#emit("close", error);
   }
 

@@ -26,6 +26,13 @@ export class Transcript {
     return line;
   }
 
+  close() {
+    const cut = this.open.map((line) => ({ ...line, final: true, interrupted: true }));
+    this.#final.push(...cut);
+    this.#open.clear();
+    return cut;
+  }
+
   /** @param {AgentEvent} event */
   #merge(event) {
     const written = event.content?.parts?.map((part) => (part.thought ? "" : (part.text ?? "")));
