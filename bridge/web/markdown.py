@@ -77,6 +77,9 @@ def _convert(node: "SyntaxTreeNode") -> Iterator[Node]:
         yield from _children(node)
     elif "start" in node.attrs:
         yield _element(node.tag, _children(node), start=node.attrs["start"])
+    elif "style" in node.attrs:  # A column's alignment. The page's policy forbids styles.
+        side = str(node.attrs["style"]).removeprefix("text-align:")
+        yield _element(node.tag, _children(node), **{"class": side})
     else:
         yield _element(node.tag, _children(node))
 

@@ -21,10 +21,13 @@ def make_site(url: str, app: str, key: str) -> web.Application:
     async def post(user: str, *path: str) -> dict[str, object]:
         sessions = URL(url).joinpath("apps", app, "users", user, "sessions", *path)
         headers = {"Authorization": f"Bearer {key}"}
-        async with aiohttp.request("POST", sessions, headers=headers) as answer:
-            if not answer.ok:
-                raise web.HTTPBadGateway(text=await answer.text())
-            return dict(await answer.json())
+        try:
+            async with aiohttp.request("POST", sessions, headers=headers) as answer:
+                if not answer.ok:
+                    raise web.HTTPBadGateway(text=await answer.text())
+                return dict(await answer.json())
+        except aiohttp.ClientError:
+            raise web.HTTPBadGateway(text="The call server cannot be reached.") from None
 
     def user_of(cookie: str) -> str:
         """Your site's own sign-in belongs here. The hash keeps a visitor from choosing a name."""

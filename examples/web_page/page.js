@@ -1,12 +1,20 @@
 const [button, status, lines] = document.querySelectorAll("button, p, pre");
-const ask = async (path) => (await fetch(path, { method: "POST" })).json();
+
+async function ask(path) {
+  const response = await fetch(path, { method: "POST" });
+  if (!response.ok) throw new Error(await response.text());
+  return response.json();
+}
 
 async function prepare() {
   const place = await ask("session");
   return { ...place, ...(await import(`${place.url}/ui/callspan.js`)) };
 }
 
-button.onclick = async function talk() {
+const talk = () => makeCall().catch((error) => status.replaceChildren(error.message));
+button.onclick = talk;
+
+async function makeCall() {
   button.disabled = true; // A second click would start a call that nothing hangs up.
   const { app, user, session, Call } = await prepare().finally(() => {
     button.disabled = false;
@@ -24,4 +32,4 @@ button.onclick = async function talk() {
   });
   Object.assign(button, { textContent: "Hang up", onclick: () => call.hangUp() });
   await call.start();
-};
+}

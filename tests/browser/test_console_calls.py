@@ -63,6 +63,8 @@ async def test_a_spoken_question_is_answered_aloud_while_a_supervisor_watches(
     await until(watcher, "probe.played.some(({samples}) => Math.max(...samples) > 3000)")
     await until(watcher, "probe.loudest > 0.1")
     await expect(watcher.locator("#history")).to_contain_text("And of Italy?")
+    await page.set_viewport_size({"width": 320, "height": 700})
+    await expect(page.locator("#playhead")).to_be_in_viewport()
     await button(page, "Hang up").click()
     await audit(watcher)
 

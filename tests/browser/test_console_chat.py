@@ -16,11 +16,11 @@ pytestmark = pytest.mark.asyncio(loop_scope="session")
 MARKUP = "<img src=x onerror=alert(1)><h5>big</h5>"
 
 
-def file(name, size=5, kind="text/html"):
-    return {"name": name, "mimeType": kind, "buffer": b"x" * size}
+def file(name):
+    return {"name": name, "mimeType": "text/html", "buffer": b"xxxxx"}
 
 
-async def test_markdown_is_shown_and_markup_stays_text(start, chromium, audit):
+async def test_markdown_is_shown_and_markup_stays_text(start, chromium, audit, tmp_path):
     received = []
 
     async def reply(turn):
@@ -39,7 +39,8 @@ async def test_markdown_is_shown_and_markup_stays_text(start, chromium, audit):
     await enter_key(page, key)
     await expect(page.locator("#agent-description")).to_have_text(MARKUP)
     await expect(button(page, "Talk")).to_be_disabled()
-    await page.set_input_files("#files", [file("huge", 10 * 2**20 + 1)])
+    (tmp_path / "huge").write_bytes(bytes(10 * 2**20 + 1))
+    await page.set_input_files("#files", tmp_path / "huge")
     await expect(page.get_by_role("alert")).to_contain_text("at most 10 MiB")
     await page.set_input_files("#files", [file("<h5>a.html"), file("unwanted.txt")])
     await button(page, "Remove unwanted.txt").click()
@@ -116,6 +117,7 @@ async def test_forms_and_approvals_are_answered_as_messages(start, chromium, aud
         Question(id="not", type="multiple_choice", title="Never?", options=days),
         Question(id="note", title="Note?", required=False),
     ]
+    ask = {"originalFunctionCall": {"name": "book"}, "toolConfirmation": {"hint": "It costs 5."}}
     received = []
 
     async def reply(turn):
@@ -124,7 +126,9 @@ async def test_forms_and_approvals_are_answered_as_messages(start, chromium, aud
             yield "Tell me more."
             yield Form(questions=questions)
         elif len(received) == 2:
-            yield Part(function_call=FunctionCall(id="1", name="adk_request_confirmation"))
+            yield Part(
+                function_call=FunctionCall(id="1", name="adk_request_confirmation", args=ask)
+            )
         else:
             yield "Booked."
 
@@ -139,6 +143,7 @@ async def test_forms_and_approvals_are_answered_as_messages(start, chromium, aud
         await box.check()
     await audit(page)
     await button(page, "Send answers").click()
+    await expect(page.locator(".fold")).to_contain_text(re.compile("for book.*It costs 5", re.S))
     await button(page, "Approve").click()
     await expect(page.locator("#history")).to_contain_text("Booked.")
     answers = "1. Day?\n   Sunday\n2. Never?\n   Monday; Friday\n3. Note?\n   (no answer)"

@@ -92,6 +92,18 @@ async def test_the_lines_that_a_crash_leaves_open_are_closed(serve, chromium, tm
         assert (line["text"], line["final"], line["interrupted"]) == ("Half a quest", True, True)
 
 
+async def test_the_first_screen_says_when_its_server_is_away(start, chromium):
+    async with relay_to((await start()).url) as relay:
+        page = await chromium.open("about:blank")
+        await page.clock.install()
+        await page.goto(relay.url)
+        await status_is(page, "Ready")
+        for change, status in ((relay.cut, "Reconnecting"), (relay.mend, "Ready")):
+            change()
+            await page.clock.fast_forward(4_000)
+            await status_is(page, status)
+
+
 async def test_a_message_to_a_session_that_is_gone_starts_a_new_one(start, chromium):
     server = await start()
     page = await chromium.open(f"{server.url}/ui/?app=echo&user=local-user&session=gone")

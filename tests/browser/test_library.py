@@ -262,5 +262,8 @@ async def test_the_example_site_calls_with_tokens_from_its_backend(start, chromi
         await expect(page.locator("pre")).to_have_text("agent: <b>Hello</b>")
         await button(page, "Hang up").click()
         await expect(page.get_by_role("status")).to_have_text("Goodbye")
-    server.headers = {"Authorization": f"Bearer {key}"}
-    assert await server.json("GET", "/voice/apps/host/users/ada/sessions") == []
+        server.headers = {"Authorization": f"Bearer {key}"}
+        assert await server.json("GET", "/voice/apps/host/users/ada/sessions") == []
+        await server.stop()
+        await button(page, "Talk").click()
+        await expect(page.get_by_role("status")).to_contain_text("cannot be reached")

@@ -64,6 +64,12 @@ async def test_markdown_has_limits_and_no_unsafe_address(server):
     await server.json("POST", "/ui/api/markdown", {"texts": ["a" * 50_001]}, 413)
 
 
+async def test_a_tables_columns_are_aligned_by_class(server):
+    [[table]] = await server.json("POST", "/ui/api/markdown", {"texts": ["a|b\n-|-:"]})
+    cells = table["children"][0]["children"][0]["children"]
+    assert [cell["attributes"] for cell in cells] == [{}, {"class": "right"}]
+
+
 async def test_a_waveform_comes_a_minute_at_a_time(server):
     session = await server.session()
     async with session.call() as wire:

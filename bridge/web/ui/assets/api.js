@@ -24,6 +24,11 @@ export function isRefusal(error) {
   return error instanceof ApiError && [400, 401, 403, 404].includes(error.status);
 }
 
+/** @param {unknown} error */
+export function isUnanswered(error) {
+  return error instanceof ApiError && !error.status;
+}
+
 export const key = {
   get: () => sessionStorage.getItem(KEY),
   set: (/** @type {string} */ value) => sessionStorage.setItem(KEY, value),

@@ -9,7 +9,7 @@ import { releaseFiles } from "./files.js";
 import { duration } from "./format.js";
 import { playFrom } from "./player.js";
 import { name } from "./session.js";
-import { callOf, state, when } from "./state.js";
+import { callOf, isStop, state, when } from "./state.js";
 
 // The recording begins a little before a line, which would otherwise lose its first sound.
 const RUN_UP = 0.15;
@@ -38,7 +38,8 @@ function clear() {
 
 /** @param {AgentEvent} event */
 function add(event) {
-  const line = transcript.add(event);
+  // The text of a stop is a note for the agent. People get a notice.
+  const line = transcript.add(isStop(event) ? { ...event, content: {} } : event);
   if (event.author === "user" && !event.partial && (line || event.content)) {
     for (const ask of asks.splice(0)) {
       ask.classList.add("past");
@@ -114,7 +115,7 @@ function markPlaying() {
   const { call, at = 0 } = state.playing ?? {};
   for (const { event, line, start, view } of timed) {
     const within = start - RUN_UP - 0.01 <= at && at < (line.end ?? start);
-    const playing = event.invocationId === `e-${call}` && within;
+    const playing = within && call !== undefined && callOf(event)?.id === call;
     if (playing && !view.classList.contains("playing")) view.scrollIntoView({ block: "nearest" });
     view.classList.toggle("playing", playing);
   }

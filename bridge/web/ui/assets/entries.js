@@ -2,27 +2,31 @@
 
 /** @import { AgentEvent, Line, Part } from "../callspan.js" */
 /** @import { Child } from "./dom.js" */
-/** @import { Question } from "./types.js" */
+/** @import { Confirmation, Question } from "./types.js" */
 import { html } from "./dom.js";
 import { fileView } from "./files.js";
 import { clock, pretty } from "./format.js";
 import { icon } from "./icons.js";
 import { showMarkdown } from "./markdown.js";
 import { approvalView, formView, withoutQuestions } from "./questions.js";
+import { isStop, sideOf } from "./state.js";
 
 const CONFIRMATION = "adk_request_confirmation";
 const HANDOFF = "transfer_to_agent";
 
 /** @param {AgentEvent} event @param {Child[]} content */
 function entry(event, ...content) {
-  const side = event.author === "user" ? "user" : "agent";
   const byline = html("div", { class: "byline" }, html("b", {}, event.author));
-  return html("article", { class: `entry ${side}` }, byline, ...content);
+  return html("article", { class: `entry ${sideOf(event)}` }, byline, ...content);
 }
 
 /** Make the entry for a line, or bring the one that it has up to date.
  * @param {AgentEvent} event @param {Line} line @param {HTMLElement} [view] */
-export function lineView(event, line, view = entry(event, html("div", { class: "text" }))) {
+export function lineView(
+  event,
+  line,
+  view = entry(event, html("div", { class: "text", dir: "auto" })),
+) {
   const body = /** @type {HTMLElement} */ (view.querySelector(".text"));
   const form = /** @type {{questions: Question[]} | undefined} */ (
     event.customMetadata?.callspan?.form
@@ -57,7 +61,6 @@ export function otherViews(event) {
     if (name) return html("span", { class: "chip" }, icon("file"), name);
     return inlineData ? fileView(inlineData) : [];
   });
-  const stopped = event.errorCode === "stopped";
   const failure = event.errorMessage ?? event.errorCode;
   const unrecorded = event.customMetadata?.callspan?.recordingError;
   return [
@@ -66,7 +69,7 @@ export function otherViews(event) {
     ...Object.keys(artifactDelta).map((name) => notice("file", `Saved ${name}`)),
     transferToAgent && notice("handoff", `${event.author} handed off to ${transferToAgent}`),
     escalate && notice("warning", `${event.author} escalated`, "warning"),
-    failure && (stopped ? notice("stop", failure) : notice("warning", failure, "failure")),
+    failure && (isStop(event) ? notice("stop", failure) : notice("warning", failure, "failure")),
     unrecorded ? notice("warning", String(unrecorded), "warning") : null,
   ].filter((view) => view instanceof HTMLElement);
 }
@@ -76,18 +79,25 @@ function partView({ thought, text, functionCall: call, functionResponse: result 
   if (thought && text) return fold("thought", "Thought", "", text);
   // A handoff that worked has a notice of its own.
   if ((call ?? result)?.name === HANDOFF && !result?.response?.error) return null;
-  if (call?.name === CONFIRMATION) {
-    const view = fold("warning", "Approval needed", "", pretty(call.args ?? {}));
-    view.open = true;
-    view.append(approvalView(call));
-    return view;
-  }
+  if (call?.name === CONFIRMATION) return requestView(call);
   if (call) return fold("tool", "Called", call.name, pretty(call.args ?? {}));
   if (!result) return null;
   const failed = Boolean(result.response?.error);
   const verb = failed ? "Error from" : "Result of";
   const view = fold(failed ? "warning" : "tool", verb, result.name, pretty(result.response ?? {}));
   view.classList.toggle("failure", failed);
+  return view;
+}
+
+/** @param {NonNullable<Part["functionCall"]>} request */
+function requestView(request) {
+  const args = /** @type {Confirmation} */ (request.args ?? {});
+  const [tool, hint] = [args.originalFunctionCall, args.toolConfirmation?.hint];
+  const verb = tool?.name ? "Approval needed for" : "Approval needed";
+  const view = fold("warning", verb, tool?.name ?? "", pretty(tool?.args ?? args));
+  view.open = true;
+  if (hint) view.append(html("p", {}, hint));
+  view.append(approvalView(request));
   return view;
 }
 

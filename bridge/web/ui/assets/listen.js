@@ -4,7 +4,7 @@
 import { Speaker } from "../callspan.js";
 import { byId } from "./dom.js";
 import { decode } from "./files.js";
-import { state, update, when } from "./state.js";
+import { sideOf, state, update, when } from "./state.js";
 
 // A caller's audio comes in a burst after a blip. It is skipped, or the delay would last.
 const MAX_CALLER_LAG = 1;
@@ -29,7 +29,7 @@ export function overhear(event, stored) {
   const rate = Number(/^audio\/pcm;rate=(\d+)$/.exec(audio?.mimeType ?? "")?.[1]);
   if (stored || !audio || !rate) return false;
   if (state.listening) {
-    const side = event.author === "user" ? "user" : "agent";
+    const side = sideOf(event);
     const speaker = speakerOf(side, rate);
     if (side === "user" && speaker.unplayed > MAX_CALLER_LAG) speaker.clear();
     speaker.play(new Int16Array(decode(audio.data).buffer));

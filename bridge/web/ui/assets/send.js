@@ -3,7 +3,7 @@
 /** @import { Part } from "../callspan.js" */
 import { messages, request, sessionPath } from "./api.js";
 import { ensureSession, leaveIfGone, leaving, refresh } from "./session.js";
-import { setStatus, state, update, when } from "./state.js";
+import { isStop, setStatus, state, update, when } from "./state.js";
 
 const ENDINGS = /** @type {const} */ ({ Ready: "idle", Stopped: "idle", Failed: "bad" });
 
@@ -86,7 +86,7 @@ function onCheck() {
   if (!check || check.asked < readUntil || check.running === running) return;
   if (check.running) return begin();
   if (!check.caughtUp) return;
-  if (event?.errorCode === "stopped") end("Stopped");
+  if (event && isStop(event)) end("Stopped");
   else end(event?.errorCode || event?.partial || event?.author === "user" ? "Failed" : "Ready");
 }
 

@@ -3,8 +3,8 @@
 /** @import { AgentEvent } from "../callspan.js" */
 /** @import { CallRecord, Place, Summary } from "./types.js" */
 import {
-  ApiError,
   isRefusal,
+  isUnanswered,
   json,
   messages,
   path,
@@ -125,7 +125,7 @@ export async function refresh() {
     const { running = false, eventCount } = await refreshSummary();
     update({ check: { asked, running, caughtUp: lastEventId >= eventCount } });
   } catch (error) {
-    if (!(error instanceof ApiError) || error.status) throw error;
+    if (!isUnanswered(error)) throw error;
     // A feed whose link has died in silence looks like one that has nothing to say.
     update({ offline: true });
     follow();

@@ -1,11 +1,11 @@
 // The app picker, and the lists of sessions and calls.
 
 /** @import { CallRecord, Place, Summary } from "./types.js" */
-import { json, path, poll } from "./api.js";
+import { isUnanswered, json, path, poll } from "./api.js";
 import { byId, changes, fill, html } from "./dom.js";
 import { clock, count, moment } from "./format.js";
 import { addressOf, go } from "./session.js";
-import { state, when } from "./state.js";
+import { state, update, when } from "./state.js";
 
 const POLL_SECONDS = 4;
 
@@ -25,6 +25,16 @@ async function refresh() {
   ]);
   if (app === state.app && me === state.me) [sessions, calls] = found;
   draw();
+}
+
+/** Without a session there is no feed, so only this notices that the server is gone. */
+async function refreshAndTell() {
+  let offline = false;
+  await refresh().catch((error) => {
+    offline = isUnanswered(error);
+    if (!offline) throw error;
+  });
+  if (!state.session) update({ offline });
 }
 
 function draw() {
@@ -80,17 +90,18 @@ function leaveFor(place) {
 
 /** @param {string[]} apps */
 export function setUpSidebar(apps) {
-  fill(picker, ...apps.map((app) => html("option", { value: app }, app)));
+  const none = html("option", { value: "", hidden: true }, "Choose an app");
+  fill(picker, none, ...apps.map((app) => html("option", { value: app }, app)));
   picker.onchange = () => leaveFor({ app: picker.value });
   byId("new").onclick = () => leaveFor({ app: state.app });
   byId("refresh").onclick = refresh;
   when(["app", "me"], () => {
-    picker.value = state.app;
+    picker.value = apps.includes(state.app) ? state.app : "";
     [sessions, calls] = [[], []];
   });
   // What fails here fails in the next poll too, and is reported from there.
   when(["session", "summary", "calls"], () => refresh().catch(draw));
   // Going elsewhere would hang up.
   when(["call"], () => byId("places").toggleAttribute("inert", Boolean(state.call)));
-  poll(refresh, () => POLL_SECONDS);
+  poll(refreshAndTell, () => POLL_SECONDS);
 }

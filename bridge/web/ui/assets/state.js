@@ -55,7 +55,22 @@ export function setStatus(text, tone = "idle") {
   update({ status: { text, tone } });
 }
 
+/** @param {AgentEvent} event */
+export function sideOf(event) {
+  return event.author === "user" ? "user" : "agent";
+}
+
+/** @param {AgentEvent} event */
+export function isStop(event) {
+  return event.errorCode === "stopped";
+}
+
+/** @param {CallRecord} call */
+export function invocationOf(call) {
+  return `e-${call.id}`;
+}
+
 /** Return the call that an event belongs to. @param {AgentEvent} event */
 export function callOf(event) {
-  return state.calls.find((call) => `e-${call.id}` === event.invocationId);
+  return state.calls.find((call) => invocationOf(call) === event.invocationId);
 }

@@ -1,13 +1,13 @@
 // The timeline of one of the session's calls, live or finished.
 
 /** @import { CallRecord } from "./types.js" */
-import { download, pause } from "./api.js";
+import { download, isUnanswered, pause } from "./api.js";
 import { byId, changes, fill, html, measured } from "./dom.js";
 import { clock, duration, moment } from "./format.js";
 import { icon } from "./icons.js";
 import { callPath, pausePlayback, playFrom } from "./player.js";
 import { leaving } from "./session.js";
-import { state, when } from "./state.js";
+import { invocationOf, state, when } from "./state.js";
 import { marksOf, ruler, Waveform } from "./waveform.js";
 
 // Pixels a second. A finished call fills the width, unless that would crowd its marks.
@@ -29,6 +29,7 @@ let seconds = 0;
 let scale = LIVE_SCALE;
 let position = 0;
 let drawnAt = 0;
+let drawnWidth = 0;
 
 const shown = () => state.calls.find(({ id }) => id === chosen) ?? state.calls.at(-1);
 
@@ -46,6 +47,7 @@ function onCalls() {
     loading = new AbortController();
     if (picker.dataset.call !== call?.id) waveform = new Waveform();
     position = 0;
+    scroller.scrollLeft = call?.status === "live" ? scroller.scrollWidth : 0;
     picker.value = picker.dataset.call = call?.id ?? "";
     if (call) keepLoading(call, AbortSignal.any([loading.signal, leaving()]));
   }
@@ -54,13 +56,14 @@ function onCalls() {
 
 /** @param {CallRecord} call @param {AbortSignal} signal */
 async function keepLoading(call, signal) {
-  do {
+  const live = call.status === "live";
+  for (let again = true; again && !signal.aborted; await pause(0.5)) {
+    if (live && document.hidden) continue;
     // Without a recording, which a new call lacks too, the lanes still show who spoke when.
-    if (!document.hidden || call.status !== "live")
-      await waveform.extend(call, signal).catch(() => {});
+    const failure = await waveform.extend(call, signal).catch((error) => error);
+    again = live || isUnanswered(failure);
     draw();
-    await pause(0.5);
-  } while (call.status === "live" && !signal.aborted);
+  }
 }
 
 function draw() {
@@ -70,9 +73,11 @@ function draw() {
   const elapsed = (live ? Date.now() / 1000 : (call.endTime ?? 0)) - call.startTime;
   seconds = Math.max((live ? waveform.now : waveform.seconds) || elapsed, 0.1);
   const width = scroller.clientWidth;
-  const atEnd = scroller.scrollWidth - scroller.scrollLeft - width < 24;
+  // Having become narrower is not the same as having been scrolled back.
+  const atEnd = scroller.scrollWidth - scroller.scrollLeft - Math.max(width, drawnWidth) < 24;
+  drawnWidth = width;
   scale = live ? LIVE_SCALE : Math.max((width - 2) / seconds, LEAST_SCALE);
-  const events = state.events.filter(({ invocationId }) => invocationId === `e-${call.id}`);
+  const events = state.events.filter(({ invocationId }) => invocationId === invocationOf(call));
   measured(byId("track"), { scale, seconds });
   if (live && atEnd) scroller.scrollLeft = scroller.scrollWidth;
   // Only what is in view and a width to each side is drawn, however long the call is.

@@ -94,5 +94,11 @@ export interface Question {
   placeholder: string;
 }
 
+/** The arguments of ADK's request to confirm a tool. */
+export interface Confirmation {
+  originalFunctionCall?: { name?: string; args?: Json };
+  toolConfirmation?: { hint?: string };
+}
+
 export type MarkdownNode =
   string | { tag: string; attributes: Record<string, string>; children: MarkdownNode[] };

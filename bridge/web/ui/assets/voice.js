@@ -84,6 +84,7 @@ function drawButtons() {
   fill(mute, icon(call?.muted ? "muted" : "microphone")).hidden = !call;
   mute.ariaPressed = String(Boolean(call?.muted));
   const voiceless = agent && !speaks ? "This app has no voice, because speech is off." : "";
+  byId("voice").classList.toggle("voiceless", Boolean(voiceless));
   byId("voice-note").textContent = otherCall ? "Someone else is on this call." : voiceless;
 }
 

@@ -7,6 +7,7 @@ import { html, measured, svg } from "./dom.js";
 import { clock, duration } from "./format.js";
 import { icon } from "./icons.js";
 import { callPath } from "./player.js";
+import { sideOf } from "./state.js";
 
 const PEAKS_PER_SECOND = 25;
 // The end of a running recording still changes: replies are cut, and late audio is filled in.
@@ -83,7 +84,7 @@ export function marksOf(call, events, from, to) {
     const said = start !== undefined && (event.inputTranscription ?? event.outputTranscription);
     const tools = (event.content?.parts ?? []).flatMap((part) => part.functionCall?.name ?? []);
     return [
-      said && mark(`speech ${event.author === "user" ? "user" : "agent"}`, start, end, ""),
+      said && mark(`speech ${sideOf(event)}`, start, end, ""),
       said && event.interrupted && mark("cut", end, end, `Interrupted at ${clock(end)}`),
       tools.length > 0 && mark("tool", at, at, tools.join(", "), icon("tool"), tools.join(", ")),
     ].filter((view) => view instanceof HTMLElement);
