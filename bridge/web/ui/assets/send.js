@@ -44,6 +44,7 @@ async function start(parts, signal) {
 export async function stop() {
   stopped = true;
   await accepted; // A stop that overtook its run would stop nothing.
+  if (!state.running) return;
   await request(`${sessionPath(state)}/stop`, { method: "POST", slow: true });
   await refresh();
 }
