@@ -23,7 +23,7 @@ AudioBufferSourceNode.prototype.start = function (at) {
   const samples = Array.from(this.buffer.getChannelData(0), (sample) => sample * 32768);
   const { context } = this;
   const [first, now] = [at, context.currentTime].map((s) => Math.round(s * context.sampleRate));
-  probe.played.push({ at: first, now, samples });
+  probe.played.push({ at: first, now, rate: context.sampleRate, samples });
   probe.position ??= () => context.currentTime - at;
   start.call(this, at);
 };
@@ -39,7 +39,7 @@ AudioNode.prototype.connect = function (target) {
       meter.getFloatTimeDomainData(samples);
       probe.loudness = Math.max(...samples.subarray(-2048));
       probe.loudest = Math.max(probe.loudest, ...samples);
-    }, 100);
+    }, 200);
   }
   return connect.call(this, target);
 };

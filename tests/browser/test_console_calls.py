@@ -30,14 +30,14 @@ from tests.sound import joined, noise, tone
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 
+@pytest.mark.timeout(240)  # On a crowded machine, the model can take most of a minute.
 async def test_a_spoken_question_is_answered_aloud_while_a_supervisor_watches(
     start, chromium, models, speak, audit
 ):
     server = await start(models=models)
     key = await server.core.access.create_key("ada", service=False)
     server.headers = {"Authorization": f"Bearer {key}"}
-    question = joined(Frame.silence(1, 16_000), speak("What is the capital of France?"))
-    chromium.will_hear(question)
+    question = joined(Frame.silence(0.5, 16_000), speak("What is the capital of France?"))
     page = await chromium.open(server.url)
     await enter_key(page, "wrong")
     await expect(page.locator("#key-problem")).to_have_text("The key or token is wrong.")
@@ -53,16 +53,16 @@ async def test_a_spoken_question_is_answered_aloud_while_a_supervisor_watches(
 
     watcher = await chromium.open(link, microphone=False)
     await button(watcher, "Listen in").click()
+    await until(watcher, "probe.played.length")
+    chromium.will_hear(question)  # It is asked when the next microphone opens.
+    await page.get_by_label("Microphone", exact=True).select_option(index=1)
     for view in (page, watcher):
         await expect(view.locator("#history .user .text")).to_contain_text("capital of France")
-        await expect(view.locator("#history .agent .text")).to_contain_text("Paris", timeout=60_000)
+        await expect(view.locator("#history .agent")).to_contain_text("Paris", timeout=150_000)
         await expect(view.locator(".mark.delay")).to_have_count(1)
-    await until(page, "probe.loudest > 0.1")
-    await watcher.evaluate("probe.played = []")
-    await type_in(page, "And of Italy?")
-    await until(watcher, "probe.played.some(({samples}) => Math.max(...samples) > 3000)")
-    await until(watcher, "probe.loudest > 0.1")
-    await expect(watcher.locator("#history")).to_contain_text("And of Italy?")
+        await until(view, "probe.loudest > 0.1")
+    loud = "probe.played.filter((p) => Math.max(...p.samples) > 3000).map((p) => p.rate)"
+    assert set(await watcher.evaluate(loud)) == {16_000, 24_000}  # The caller's and the agent's.
     await page.set_viewport_size({"width": 320, "height": 700})
     await expect(page.locator("#playhead")).to_be_in_viewport()
     await button(page, "Hang up").click()
@@ -103,7 +103,6 @@ async def test_a_finished_call_has_its_marks_plays_from_a_line_and_downloads(
     await button(page, "Talk").click()
     await expect(page.locator("#history")).to_contain_text("First.")
     await expect(page.locator("#waves .agent")).to_have_attribute("d", re.compile("M"))
-    await page.get_by_label("Microphone", exact=True).select_option(index=1)
     await button(page, "Mute").click()
     await expect(button(page, "Mute")).to_have_attribute("aria-pressed", "true")
     await audit(page)
@@ -134,6 +133,27 @@ async def test_a_finished_call_has_its_marks_plays_from_a_line_and_downloads(
     assert b"<i>Hello</i>" in await download(page, "Save as test")
     await page.emulate_media(color_scheme="dark")
     await audit(page)
+
+
+async def test_each_of_a_sessions_recordings_plays_at_its_own_rate(start, chromium):
+    async def with_a_phone_call(route):
+        first, second = await session.get("/calls")
+        await route.fulfill(json=[first | {"recordingRate": 8_000}, second])
+
+    session = await (await start()).session()
+    for text in ("One", "Two"):
+        async with session.call("TEXT") as wire:
+            await wire.type(text)
+            await wire.turn()
+            await wire.blob(tone(300, 20, 16_000).pcm, "audio/pcm")
+        await session.ended_call()
+    page = await chromium.open("about:blank")
+    await page.route(f"**/{session.id}/calls", with_a_phone_call)
+    await page.goto(f"{session.server.url}/ui/?app=echo&user=user&session={session.id}")
+    for text, rate in (("One", 8_000), ("Two", 24_000)):
+        await page.locator(".user.playable").get_by_text(text).click()
+        await until(page, f"probe.played.at(-1)?.rate === {rate}")
+    await page.unroute_all(behavior="ignoreErrors")
 
 
 async def test_the_state_of_a_call_is_told_in_words(start, chromium):
