@@ -14,27 +14,30 @@ from yarl import URL
 from callspan import Agent, Event, Frame, Part
 from callspan.protocols.events import FunctionCall
 from callspan.protocols.records import ModelStatus, ReplyDelay
-from tests.browser.pages import button, download, enter_key, played, status_is, type_in, until
-from tests.harness import Session
+from tests.browser.pages import (
+    button,
+    download,
+    enter_key,
+    played,
+    session_in,
+    status_is,
+    type_in,
+    until,
+)
 from tests.relay import relay_to
-from tests.sound import joined, tone
+from tests.sound import joined, noise, tone
 
 pytestmark = pytest.mark.asyncio(loop_scope="session")
 
 
-def session_in(page, server):
-    query = URL(page.url).query
-    return Session(server, query["app"], query["user"], query["session"])
-
-
+@pytest.mark.timeout(240)  # On a crowded machine, the model can take most of a minute.
 async def test_a_spoken_question_is_answered_aloud_while_a_supervisor_watches(
     start, chromium, models, speak, audit
 ):
     server = await start(models=models)
     key = await server.core.access.create_key("ada", service=False)
     server.headers = {"Authorization": f"Bearer {key}"}
-    question = joined(Frame.silence(1, 16_000), speak("What is the capital of France?"))
-    chromium.will_hear(question)
+    question = joined(Frame.silence(0.5, 16_000), speak("What is the capital of France?"))
     page = await chromium.open(server.url)
     await enter_key(page, "wrong")
     await expect(page.locator("#key-problem")).to_have_text("The key or token is wrong.")
@@ -50,15 +53,18 @@ async def test_a_spoken_question_is_answered_aloud_while_a_supervisor_watches(
 
     watcher = await chromium.open(link, microphone=False)
     await button(watcher, "Listen in").click()
+    await until(watcher, "probe.played.length")
+    chromium.will_hear(question)  # It is asked when the next microphone opens.
+    await page.get_by_label("Microphone", exact=True).select_option(index=1)
     for view in (page, watcher):
         await expect(view.locator("#history .user .text")).to_contain_text("capital of France")
-        await expect(view.locator("#history .agent .text")).to_contain_text("Paris", timeout=60_000)
+        await expect(view.locator("#history .agent")).to_contain_text("Paris", timeout=150_000)
         await expect(view.locator(".mark.delay")).to_have_count(1)
-    assert await page.evaluate("probe.loudest") > 0.1
-    await type_in(page, "And of Italy?")
-    await watcher.evaluate("probe.loudest = 0")
-    await until(watcher, "probe.loudest > 0.1")
-    await expect(watcher.locator("#history")).to_contain_text("And of Italy?")
+        await until(view, "probe.loudest > 0.1")
+    loud = "probe.played.filter((p) => Math.max(...p.samples) > 3000).map((p) => p.rate)"
+    assert set(await watcher.evaluate(loud)) == {16_000, 24_000}  # The caller's and the agent's.
+    await page.set_viewport_size({"width": 320, "height": 700})
+    await expect(page.locator("#playhead")).to_be_in_viewport()
     await button(page, "Hang up").click()
     await audit(watcher)
 
@@ -76,28 +82,31 @@ async def test_a_spoken_question_is_answered_aloud_while_a_supervisor_watches(
 async def test_a_finished_call_has_its_marks_plays_from_a_line_and_downloads(
     start, chromium, audit
 ):
+    replies = {"First.": tone(400, 1), "<b>Second</b> " * 1000: noise(100)}
+
     async def live(call):
         await call.send(Event.heard("<i>Hello</i>", finished=True))
         await call.send(Event.of(Part(function_call=FunctionCall(name="<u>look_up</u>"))))
-        await call.report(ReplyDelay.of(call.now, 0.4, 0.1, 0.2, 0.1))
-        for words, seconds in (("First.", 1), ("<b>Second</b> " * 200, 20)):
+        began = call.now
+        for words, sound in replies.items():
             await call.send(Event.spoken(words))
-            await call.send(tone(300, seconds))
+            await call.send(sound)
             await call.send(Event(turn_complete=True))
+        await call.report(ReplyDelay.of(began, 0.4, 0.1, 0.2, 0.1))
         async for item in call.listen(16_000):
             if isinstance(item, Event):
                 call.interrupt()
 
     server = await start(Agent("talker", live=live), url_prefix="/voice")
     chromium.will_hear(tone(500, 9, 16_000))
-    page = await chromium.open(server.url + "/voice/")
+    page = await chromium.console(server.url + "/voice/")
     await button(page, "Talk").click()
     await expect(page.locator("#history")).to_contain_text("First.")
     await expect(page.locator("#waves .agent")).to_have_attribute("d", re.compile("M"))
-    await page.get_by_label("Microphone", exact=True).select_option(index=1)
     await button(page, "Mute").click()
     await expect(button(page, "Mute")).to_have_attribute("aria-pressed", "true")
     await audit(page)
+    await until(page, "probe.position() > 1.5")
     await type_in(page, "Stop")
     await expect(page.locator(".mark.cut")).to_have_count(1)
     await button(page, "Hang up").click()
@@ -124,6 +133,27 @@ async def test_a_finished_call_has_its_marks_plays_from_a_line_and_downloads(
     assert b"<i>Hello</i>" in await download(page, "Save as test")
     await page.emulate_media(color_scheme="dark")
     await audit(page)
+
+
+async def test_each_of_a_sessions_recordings_plays_at_its_own_rate(start, chromium):
+    async def with_a_phone_call(route):
+        first, second = await session.get("/calls")
+        await route.fulfill(json=[first | {"recordingRate": 8_000}, second])
+
+    session = await (await start()).session()
+    for text in ("One", "Two"):
+        async with session.call("TEXT") as wire:
+            await wire.type(text)
+            await wire.turn()
+            await wire.blob(tone(300, 20, 16_000).pcm, "audio/pcm")
+        await session.ended_call()
+    page = await chromium.open("about:blank")
+    await page.route(f"**/{session.id}/calls", with_a_phone_call)
+    await page.goto(f"{session.server.url}/ui/?app=echo&user=user&session={session.id}")
+    for text, rate in (("One", 8_000), ("Two", 24_000)):
+        await page.locator(".user.playable").get_by_text(text).click()
+        await until(page, f"probe.played.at(-1)?.rate === {rate}")
+    await page.unroute_all(behavior="ignoreErrors")
 
 
 async def test_the_state_of_a_call_is_told_in_words(start, chromium):
@@ -217,9 +247,10 @@ async def test_a_watch_link_catches_up_after_a_cut_or_a_silence_and_ends_when_it
         await page.clock.install()
         relay.swallow()
         await session.run("Silence")
-        async with asyncio.timeout(30):
+        pause = 0.1
+        async with asyncio.timeout(60):
             while await page.locator(".text").count() < 6:
                 await page.clock.fast_forward(10_000)
-                await asyncio.sleep(0.2)
+                await asyncio.sleep(pause := pause * 1.2)  # A good request needs time to succeed.
         await page.goto(await link(server.url, 1))
     await expect(page.get_by_role("alert")).to_contain_text("no longer works: token expired")

@@ -1,7 +1,7 @@
 // What the page knows. Each part of it changes this, and redraws itself when it changes.
 
 /** @import { AgentEvent, Call } from "../callspan.js" */
-/** @import { AgentDetails, CallRecord, Summary } from "./types.js" */
+/** @import { AgentDetails, CallRecord, Check, Summary } from "./types.js" */
 
 /** @typedef {"idle" | "busy" | "live" | "bad"} Tone */
 
@@ -22,7 +22,9 @@ export const state = {
   call: /** @type {Call | null} */ (null),
   otherCall: false,
   listening: false,
+  /** Whether a text answer is under way, whoever asked for it. */
   running: false,
+  check: /** @type {Check | null} */ (null),
   /** Where a recording is being played. */
   playing: /** @type {{call: string, at: number} | null} */ (null),
   offline: false,
@@ -53,7 +55,22 @@ export function setStatus(text, tone = "idle") {
   update({ status: { text, tone } });
 }
 
+/** @param {AgentEvent} event */
+export function sideOf(event) {
+  return event.author === "user" ? "user" : "agent";
+}
+
+/** @param {AgentEvent} event */
+export function isStop(event) {
+  return event.errorCode === "stopped";
+}
+
+/** @param {CallRecord} call */
+export function invocationOf(call) {
+  return `e-${call.id}`;
+}
+
 /** Return the call that an event belongs to. @param {AgentEvent} event */
 export function callOf(event) {
-  return state.calls.find((call) => `e-${call.id}` === event.invocationId);
+  return state.calls.find((call) => invocationOf(call) === event.invocationId);
 }

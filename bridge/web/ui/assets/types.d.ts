@@ -13,7 +13,17 @@ export interface Summary {
   title: string | null;
   eventCount: number;
   lastUpdateTime: number;
+  running?: boolean;
   state?: Json;
+}
+
+/** A look at what goes on in the session, which its feed cannot tell when a server has crashed. */
+export interface Check {
+  /** The page's clock when it was asked for. */
+  asked: number;
+  running: boolean;
+  /** Whether the feed has brought all that was stored by then. */
+  caughtUp: boolean;
 }
 
 export interface ReplyDelay {
@@ -82,6 +92,12 @@ export interface Question {
   options: { id: string; label: string }[];
   allow_other: boolean;
   placeholder: string;
+}
+
+/** The arguments of ADK's request to confirm a tool. */
+export interface Confirmation {
+  originalFunctionCall?: { name?: string; args?: Json };
+  toolConfirmation?: { hint?: string };
 }
 
 export type MarkdownNode =

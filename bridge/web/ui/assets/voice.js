@@ -6,7 +6,7 @@ import { Call } from "../callspan.js";
 import { json, mint, path, poll } from "./api.js";
 import { byId, fill, html, measured } from "./dom.js";
 import { icon } from "./icons.js";
-import { ensureSession, leaving, ownCalls, refreshCalls } from "./session.js";
+import { ensureSession, leaveIfGone, leaving, ownCalls, refreshCalls } from "./session.js";
 import { setStatus, state, update, when } from "./state.js";
 
 const DEVICE = "callspan.microphone";
@@ -23,6 +23,7 @@ let starting = false;
 const constraints = () => (picker.value ? { deviceId: { exact: picker.value } } : {});
 
 async function start() {
+  leaveIfGone();
   const visit = leaving();
   starting = true;
   drawButtons();
@@ -83,6 +84,7 @@ function drawButtons() {
   fill(mute, icon(call?.muted ? "muted" : "microphone")).hidden = !call;
   mute.ariaPressed = String(Boolean(call?.muted));
   const voiceless = agent && !speaks ? "This app has no voice, because speech is off." : "";
+  byId("voice").classList.toggle("voiceless", Boolean(voiceless));
   byId("voice-note").textContent = otherCall ? "Someone else is on this call." : voiceless;
 }
 
