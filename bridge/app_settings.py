@@ -153,7 +153,7 @@ class AppSettings(ChatSettings):
         return self._refuse_all_but(f"{_OF_ANY_APP} {_OF_A_BACKEND[self.backend]}", owner)
 
 
-class ServedSettings(BaseSettings):
+class ServedSettings(BaseSettings, defer_build=True):
     speech: SpeechSettings = SpeechSettings()
     apps: dict[str, AppSettings] = {}
 

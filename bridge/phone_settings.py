@@ -23,7 +23,7 @@ Number = Annotated[str, AfterValidator(_check_number)]
 Secret = Annotated[SecretStr, Field(min_length=1)]
 
 
-class PhoneSettings(BaseSettings):
+class PhoneSettings(BaseSettings, defer_build=True):
     twilio_auth_token: Secret | None = None
     twilio_shared_key: Secret | None = None
     twilio_account_sid: str | None = None

@@ -99,7 +99,7 @@ class Connection:
     def __init__(self, socket: Socket, transport: asyncio.Transport, heartbeat: float) -> None:
         self._socket, self._transport, self._heartbeat = socket, transport, heartbeat
         self.subprotocol = socket.ws_protocol
-        self._silent = self._awaited = False
+        self._silent = self._awaited = self._paused = False
         self._watched = True
         self._large: Any = None
         self._failure: asyncio.Future[Failure] = asyncio.Future()
@@ -110,16 +110,15 @@ class Connection:
 
     async def read_as(self, decode: Callable[[bytes, bool], T]) -> T:
         while True:
+            if self._paused:
+                self._resume_reading()
             self._awaited = True
             message, self._large = self._large or await self._socket.receive(), None
             self._silent = self._awaited = False
             kind = message.type
             if kind is _TEXT or kind is _BINARY:
                 if len(message.data) > _LARGE_BYTES:
-                    # Other calls have just waited while it was unmasked. They go next.
-                    self._large = message  # In case this is cancelled.
-                    await asyncio.sleep(0.005)
-                    self._large = None
+                    await self._make_way(message)
                 return decode(message.data, kind is _BINARY)
             if kind is WSMsgType.PING:
                 with suppress(ConnectionError):
@@ -135,6 +134,20 @@ class Connection:
                 raise InvalidInput("The WebSocket framing is broken.")
             elif kind is not WSMsgType.PONG:
                 raise Dropped
+
+    async def _make_way(self, large: Any) -> None:
+        """Let other calls go between a large message's unmasking, its decoding and the next one."""
+        if self._transport.is_reading():  # Otherwise aiohttp has paused, and will resume.
+            self._transport.pause_reading()
+            self._paused = True
+        self._large = large  # In case this is cancelled.
+        await asyncio.sleep(0.005)
+        self._large = None
+
+    def _resume_reading(self) -> None:
+        if self._paused and not self._transport.is_closing():
+            self._transport.resume_reading()
+        self._paused = False
 
     def write(self, message: bytes) -> bool:
         """Send at once, and say whether the peer is behind.
@@ -190,6 +203,7 @@ class Connection:
     async def close(self, ending: Failure) -> None:
         """Close with the ending's code. If a task still reads, a browser may see 1006 instead."""
         metrics.closed_sockets.labels(ending.close_code).inc()
+        self._resume_reading()  # For the peer's answer.
         with suppress(TimeoutError):
             async with asyncio.timeout(_CLOSE_SECONDS):
                 if not isinstance(ending, Dropped):

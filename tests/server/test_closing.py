@@ -56,6 +56,7 @@ def blob(mime_type):
     ("bad", "named"),
     [
         ("{broken", "Invalid live request"),
+        pytest.param("{broken".ljust(2**21), "Invalid live request", id="large"),
         ('{"activity_start":true}', "activity_start"),
         ('{"content":{"parts":[]}}', "no parts"),
         ('{"content":{"parts":[{"txet":"hi"}]}}', "txet"),
