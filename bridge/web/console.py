@@ -78,6 +78,7 @@ async def go_to_console(request: web.Request) -> web.Response:
     raise web.HTTPSeeOther(place.with_query(request.query))
 
 
+@routes("HEAD /ui/", Right.NONE, produces="text/html")
 @routes("GET /ui/", Right.NONE, produces="text/html")
 async def get_page(request: web.Request) -> web.StreamResponse:
     """Get the console."""

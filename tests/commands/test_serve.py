@@ -48,7 +48,7 @@ async def test_a_folder_is_served_under_its_files_names(serve, tmp_path):
     await server.command.interrupt()
 
 
-@pytest.mark.parametrize("path", ["/health", "/ready"])
+@pytest.mark.parametrize("path", ["/health", "/api/health", "/ready", "/ui/"])
 async def test_a_monitor_may_ask_with_head(server, path):
     async with server.request("HEAD", path) as response:
         assert response.status == 200
