@@ -100,10 +100,11 @@ class Transcription(Model):
 class Actions(Model):
     model_config = ConfigDict(extra="allow")
 
-    state_delta: Json = {}
-    artifact_delta: dict[str, int] = {}
-    requested_auth_configs: Json = {}
-    requested_tool_confirmations: Json = {}
+    # pydantic would copy a plain default with `deepcopy`, for every event.
+    state_delta: Json = Field(default_factory=dict)
+    artifact_delta: dict[str, int] = Field(default_factory=dict)
+    requested_auth_configs: Json = Field(default_factory=dict)
+    requested_tool_confirmations: Json = Field(default_factory=dict)
     transfer_to_agent: str | None = None
     escalate: bool | None = None
     skip_summarization: bool | None = None
@@ -151,7 +152,7 @@ class Event(Model):
     invocation_id: str = ""
     author: str = ""
     actions: Actions = Field(default_factory=Actions)
-    node_info: Json = {"path": ""}
+    node_info: Json = Field(default_factory=lambda: {"path": ""})
     timestamp: float = Field(default_factory=time.time, ge=0, le=1e11)
 
     @classmethod

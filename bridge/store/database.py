@@ -91,7 +91,7 @@ class Database:
             raise Outage("database") from None
 
     def _in_thread(self, work: Callable[[], T]) -> asyncio.Future[T]:
-        return asyncio.get_running_loop().run_in_executor(self._threads, work)
+        return asyncio.wrap_future(self._threads.submit(work))
 
     def _watch(self, query: Callable[[Transaction], T]) -> T:
         try:

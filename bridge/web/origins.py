@@ -3,6 +3,7 @@
 import ipaddress
 import logging
 import re
+from functools import lru_cache
 
 from aiohttp import web
 from yarl import URL
@@ -18,6 +19,7 @@ _EXPOSED = "X-Request-Id, conversation_id, X-Stream-Status, Idempotency-Key, Ret
 _PROXY_HEADERS = ("Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Real-IP")
 
 
+@lru_cache(maxsize=64)
 def is_loopback(host: str | None) -> bool:
     try:
         return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
