@@ -9,7 +9,7 @@ from ..transaction import Transaction
 
 VERSION = "0001"
 VERSION_TABLE = "callspan_version"
-# Alembic wrote these, so that a first start need not load it, which would double its time.
+# Alembic wrote these, so that a first start saves the time and the memory of loading it.
 FROM_SCRATCH = {kind: Path(__file__).with_name(f"{kind}.sql") for kind in ("sqlite", "postgresql")}
 
 
