@@ -44,9 +44,7 @@ class Inbox:
         return not self._reader.done()
 
     def put(self, item: Item, at: float) -> None:
-        weight = (
-            item.seconds if type(item) is Frame and item.seconds >= _LEAST_SECONDS else weigh(item)
-        )
+        weight = weigh(item)
         self.items.append((item, at, weight))
         self._seconds += weight
         self.full = self._seconds > MAX_SECONDS

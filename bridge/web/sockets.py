@@ -39,11 +39,9 @@ _MAX_UNSENT_BYTES = 256 * 2**10
 def _frame_header(start: int, size: int) -> bytes:
     if size < 126:
         return struct.pack("!BB", start, size)
-    return (
-        struct.pack("!BBH", start, 126, size)
-        if size < 2**16
-        else struct.pack("!BBQ", start, 127, size)
-    )
+    if size < 2**16:
+        return struct.pack("!BBH", start, 126, size)
+    return struct.pack("!BBQ", start, 127, size)
 
 
 def wants_socket(request: web.Request) -> bool:

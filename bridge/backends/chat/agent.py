@@ -88,9 +88,7 @@ class _Chat:
 
     async def _work(self, turn: Turn) -> AsyncGenerator[Event | Form]:
         model = self.model if turn.model_id is None else self.models.get(turn.model_id, self.model)
-        tools = await self.toolbox.tools()
-        if targets := [*self.handoffs, *filter(None, [turn.handed_by])]:
-            tools[team.TRANSFER] = team.transfer_tool(targets)
+        tools = await self.toolbox.tools() | team.transfer_tools(self.handoffs, turn.handed_by)
         declared = [{"type": "function", "function": tool.declaration} for tool in tools.values()]
         context = Context(turn, model, self.instructions, declared)
         for _ in range(MAX_STEPS):

@@ -35,7 +35,13 @@ class Target(Protocol):
     def description(self) -> str: ...
 
 
-def transfer_tool(targets: Sequence[Target]) -> Tool:
+def transfer_tools(handoffs: Sequence[Target], handed_by: Target | None) -> dict[str, Tool]:
+    """Return the tool that hands the conversation on or back, if there is anyone to take it."""
+    targets = [*handoffs, *filter(None, [handed_by])]
+    return {TRANSFER: _transfer_tool(targets)} if targets else {}
+
+
+def _transfer_tool(targets: Sequence[Target]) -> Tool:
     names = [agent.name for agent in targets]
 
     async def run(arguments: Json, turn: Turn) -> object:

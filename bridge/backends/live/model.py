@@ -10,7 +10,7 @@ from callspan.protocols.wire import Json
 
 from ...call import Call
 from ...tools import Tool
-from ..chat.team import TRANSFER, transfer_tool
+from ..chat.team import transfer_tools
 from ..toolbox import Toolbox
 from ..upstream import Service
 
@@ -44,7 +44,4 @@ class SpeechModel:
             yield from replace(member, handed_by=self).team()
 
     async def tools(self) -> dict[str, Tool]:
-        tools = await self.toolbox.tools()
-        if targets := [*self.handoffs, *filter(None, [self.handed_by])]:
-            tools[TRANSFER] = transfer_tool(targets)
-        return tools
+        return await self.toolbox.tools() | transfer_tools(self.handoffs, self.handed_by)
